@@ -1,0 +1,140 @@
+"""Naming schemes: what each publisher calls the tensors of a Topology, derived by rule."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from checkpoints.errors import CheckpointError
+from checkpoints.topology import FC_BIAS, FC_WEIGHT, NORM_ROLES, Topology, Unit
+
+Names = dict[str, str]
+"""Canonical name to a scheme's name, in the order in which that scheme lists its tensors."""
+
+_PADDLE_NORM = ("weight", "bias", "_mean", "_variance")
+_TORCH_NORM = ("weight", "bias", "running_mean", "running_var")
+_AUTOMATIC_NORM = ("w_0", "b_0", "w_1", "w_2")
+_POSITION = {"2a": 0, "2b": 1, "2c": 2}
+
+
+@dataclass(frozen=True)
+class Scheme:
+    name: str
+    keys: Callable[[Topology], Names]
+    """The keys of the state dict."""
+    parameter_names: Callable[[Topology], Names] | None
+    """Each tensor's `.name` in Paddle. None marks a PyTorch scheme, whose fc weight is transposed."""
+    video_only: bool = False
+    reversed_shift: bool = False
+
+    @property
+    def torch(self) -> bool:
+        return self.parameter_names is None
+
+
+def _fluid(topology: Topology) -> Names:
+    return {name: name for name in topology.shapes}
+
+
+def _dotted(
+    layers: Callable[[Topology, Unit], tuple[str, str]], norm: tuple[str, ...], fc: str, topology: Topology
+) -> Names:
+    """State-dict keys, given the paths of each unit's convolution and batch norm."""
+    names = {}
+    for unit in topology.units:
+        conv_path, norm_path = layers(topology, unit)
+        names[unit.tensor("weights")] = f"{conv_path}.weight"
+        names |= {unit.tensor(role): f"{norm_path}.{key}" for role, key in zip(NORM_ROLES, norm, strict=True)}
+    return names | {FC_WEIGHT: f"{fc}.weight", FC_BIAS: f"{fc}.bias"}
+
+
+def _automatic(norm_layer: str, shortcut_first: bool, topology: Topology) -> Names:
+    """The names that Paddle makes up, which number the layers in the order of their creation."""
+    units = topology.units
+    if shortcut_first:
+        units = [units[0], *sorted(units[1:], key=lambda u: (u.stage, u.block, u.branch))]
+    names = {}
+    for number, unit in enumerate(units):
+        names[unit.tensor("weights")] = f"conv2d_{number}.w_0"
+        for role, suffix in zip(NORM_ROLES, _AUTOMATIC_NORM, strict=True):
+            names[unit.tensor(role)] = f"{norm_layer}_{number}.{suffix}"
+    return names | {FC_WEIGHT: "linear_0.w_0", FC_BIAS: "linear_0.b_0"}
+
+
+def _paddlevideo_names(topology: Topology) -> Names:
+    names = _fluid(topology)
+    for number, unit in enumerate(topology.units):
+        names[unit.tensor("mean")] = f"batch_norm2d_{number}.w_0"
+        names[unit.tensor("variance")] = f"batch_norm2d_{number}.w_1"
+    return names
+
+
+def _vision(topology: Topology, unit: Unit) -> tuple[str, str]:
+    if unit.branch == "stem":
+        return "conv1", "bn1"
+    block = f"layer{unit.stage + 1}.{unit.block}"
+    if unit.branch == "1":
+        return f"{block}.downsample.0", f"{block}.downsample.1"
+    number = _POSITION[unit.branch] + 1
+    return f"{block}.conv{number}", f"{block}.bn{number}"
+
+
+def _paddleclas_branch(unit: Unit) -> str:
+    return "short" if unit.branch == "1" else f"conv{_POSITION[unit.branch]}"
+
+
+def _paddleclas(topology: Topology, unit: Unit) -> tuple[str, str]:
+    number = sum(topology.stages[: unit.stage]) + unit.block
+    path = "stem.0" if unit.branch == "stem" else f"blocks.{number}.{_paddleclas_branch(unit)}"
+    return f"{path}.conv", f"{path}.bn"
+
+
+def _paddleclas_2_0(topology: Topology, unit: Unit) -> tuple[str, str]:
+    path = "conv" if unit.branch == "stem" else f"res{unit.place}.{_paddleclas_branch(unit)}"
+    return f"{path}._conv", f"{path}._batch_norm"
+
+
+def _paddlevideo(topology: Topology, unit: Unit) -> tuple[str, str]:
+    conv, norm = _paddleclas_2_0(topology, unit)
+    return f"backbone.{conv}", f"backbone.{norm}"
+
+
+def _huggingface(topology: Topology, unit: Unit) -> tuple[str, str]:
+    if unit.branch == "stem":
+        path = "resnet.embedder.embedder"
+    else:
+        branch = "shortcut" if unit.branch == "1" else f"layer.{_POSITION[unit.branch]}"
+        path = f"resnet.encoder.stages.{unit.stage}.layers.{unit.block}.{branch}"
+    return f"{path}.convolution", f"{path}.normalization"
+
+
+def _mmaction2(topology: Topology, unit: Unit) -> tuple[str, str]:
+    path = "backbone." + _vision(topology, unit)[0].removesuffix(".0")
+    # The shift wraps each block's first convolution, and holds it as `net`.
+    return f"{path}.conv.net" if unit.branch == "2a" else f"{path}.conv", f"{path}.bn"
+
+
+_clas_names = partial(_automatic, "batch_norm", False)
+_paddlex_names = partial(_automatic, "batch_norm2d", False)
+_vision_names = partial(_automatic, "batch_norm2d", True)
+
+SCHEMES = (
+    Scheme("fluid", _fluid, _fluid),
+    Scheme("vision", partial(_dotted, _vision, _PADDLE_NORM, "fc"), _vision_names),
+    Scheme("paddleclas", partial(_dotted, _paddleclas, _PADDLE_NORM, "fc"), _clas_names),
+    Scheme("paddleclas_2_0", partial(_dotted, _paddleclas_2_0, _PADDLE_NORM, "out"), _fluid),
+    Scheme("paddlevideo", partial(_dotted, _paddlevideo, _PADDLE_NORM, "head.fc"), _paddlevideo_names, True),
+    Scheme("nvidia", _clas_names, _clas_names),
+    Scheme("paddlex", _paddlex_names, _paddlex_names),
+    Scheme("timm", partial(_dotted, _vision, _TORCH_NORM, "fc"), None),
+    Scheme("huggingface", partial(_dotted, _huggingface, _TORCH_NORM, "classifier.1"), None),
+    Scheme("mmaction2", partial(_dotted, _mmaction2, _TORCH_NORM, "cls_head.fc_cls"), None, True, True),
+)
+_ALIASES = {"torchvision": "timm", "paddle_vision": "vision", "hf": "huggingface"}
+
+
+def scheme_named(name: str) -> Scheme:
+    wanted = name.lower().replace(".", "_").replace("-", "_")
+    for scheme in SCHEMES:
+        if scheme.name == _ALIASES.get(wanted, wanted):
+            return scheme
+    raise CheckpointError(f"unknown naming scheme {name!r}; there are {', '.join(s.name for s in SCHEMES)}")
