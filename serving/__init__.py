@@ -1,0 +1,1 @@
+"""Runs any exported Paddle program, in process or behind Triton. Knows no model of the zoo."""

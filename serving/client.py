@@ -1,0 +1,101 @@
+"""A Triton server's models as functions of arrays, over HTTP or gRPC."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+import numpy as np
+
+from checkpoints.checkpoint import Array
+from serving.errors import ServingError
+
+TIMEOUT_SECONDS = 600.0
+
+
+class RequestError(ServingError):
+    """The server was reached, and refused or failed one request."""
+
+    def __init__(self, url: str, reason: str, invalid: bool) -> None:
+        super().__init__(f"{url} answered: {reason}")
+        self.reason = reason
+        self.invalid = invalid
+        """Whether the request was at fault, and not the server."""
+
+
+def is_url(text: str) -> bool:
+    return "://" in text
+
+
+class Client:
+    """A connection to `http://host:port[/model[/version]]` or the same with `grpc://`. One per thread."""
+
+    def __init__(self, url: str, default_model: str = "") -> None:
+        try:
+            parts = urlsplit(url)
+            port = parts.port or (8001 if parts.scheme == "grpc" else 8000)
+        except ValueError as error:
+            raise ServingError(f"{url} is not a valid address: {error}") from None
+        if parts.scheme not in ("http", "grpc") or not parts.hostname:
+            raise ServingError(f"{url} is not a Triton address: write http://HOST:PORT or grpc://HOST:PORT")
+        self.url, self._grpc = url, parts.scheme == "grpc"
+        named, _, self.version = parts.path.strip("/").partition("/")
+        self.model = named or default_model
+        address = f"[{parts.hostname}]:{port}" if ":" in parts.hostname else f"{parts.hostname}:{port}"
+        if self._grpc:
+            import tritonclient.grpc
+
+            self._api: Any = tritonclient.grpc
+            self._client = self._api.InferenceServerClient(address)
+        else:
+            import tritonclient.http
+
+            self._api = tritonclient.http
+            self._client = self._api.InferenceServerClient(
+                address, connection_timeout=10.0, network_timeout=TIMEOUT_SECONDS
+            )
+
+    def config(self, model: str | None = None) -> dict[str, Any]:
+        with self._translated():
+            if self._grpc:
+                answer = self._client.get_model_config(
+                    model or self.model, self.version, as_json=True, client_timeout=30.0
+                )
+                return dict(answer["config"])
+            return dict(self._client.get_model_config(model or self.model, self.version))
+
+    def infer(self, inputs: Mapping[str, Array], model: str | None = None) -> dict[str, Array]:
+        from tritonclient.utils import np_to_triton_dtype
+
+        tensors = []
+        for name, array in inputs.items():
+            tensors.append(self._api.InferInput(name, list(array.shape), np_to_triton_dtype(array.dtype)))
+            tensors[-1].set_data_from_numpy(np.ascontiguousarray(array))
+        with self._translated():
+            if self._grpc:
+                result = self._client.infer(model or self.model, tensors, self.version, client_timeout=TIMEOUT_SECONDS)
+                names = [output.name for output in result.get_response().outputs]
+            else:
+                result = self._client.infer(model or self.model, tensors, self.version)
+                names = [output["name"] for output in result.get_response()["outputs"]]
+        return {name: result.as_numpy(name) for name in names}
+
+    def close(self) -> None:
+        self._client.close()
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        from http.client import HTTPException
+
+        from tritonclient.utils import InferenceServerException
+
+        try:
+            yield
+        except InferenceServerException as error:
+            reason = str(error.message()).splitlines()[0] if error.message() else str(error.status())
+            if "failed to connect" in reason:
+                raise ServingError(f"no Triton server answers at {self.url}") from None
+            invalid = error.status() in ("400", "StatusCode.INVALID_ARGUMENT")
+            raise RequestError(self.url, reason, invalid) from None
+        except (OSError, HTTPException) as error:
+            raise ServingError(f"no Triton server answers at {self.url} ({error})") from None
