@@ -1,0 +1,39 @@
+"""Load, validate, benchmark and serve published Paddle models.
+
+Each function is imported on first use, so `import zoo` imports neither Paddle nor DALI.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from checkpoints.card import card_names as card_names
+    from checkpoints.card import load_card as load_card
+    from checkpoints.errors import ZooError as ZooError
+    from checkpoints.loading import fetch as fetch
+    from zoo.deployment.export import export as export
+    from zoo.deployment.serve import serve as serve
+    from zoo.evaluation.check import check as check
+    from zoo.evaluation.predict import predict as predict
+    from zoo.evaluation.validate import validate as validate
+    from zoo.models.loading import load as load
+
+_HOMES = {
+    "ZooError": "checkpoints.errors",
+    "card_names": "checkpoints.card",
+    "check": "zoo.evaluation.check",
+    "export": "zoo.deployment.export",
+    "fetch": "checkpoints.loading",
+    "load": "zoo.models.loading",
+    "load_card": "checkpoints.card",
+    "predict": "zoo.evaluation.predict",
+    "serve": "zoo.deployment.serve",
+    "validate": "zoo.evaluation.validate",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'zoo' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

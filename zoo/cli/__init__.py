@@ -1,0 +1,79 @@
+"""The `zoo` command. Its modules import their jobs only when they run, so that help is instant."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from checkpoints.errors import ZooError
+from serving.errors import MissingPackageError
+from zoo.cli import cards, check, export, fetch, predict, serve, validate
+from zoo.cli.terminal import BAD_INPUT, keep_stdout_for_results, say
+
+_OPTIONAL_PACKAGES = (
+    "PIL",
+    "asv",
+    "av",
+    "cv2",
+    "jinja2",
+    "matplotlib",
+    "nvidia",
+    "pandas",
+    "psutil",
+    "scipy",
+    "tritonclient",
+)
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command("check")(check.run)
+app.command("list")(cards.run)
+app.command("fetch")(fetch.run)
+app.command("predict")(predict.run)
+app.command("validate")(validate.run)
+app.command("export")(export.run)
+app.command("serve")(serve.run)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"paddle-zoo {version('paddle-zoo')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_show_version)] = False,
+) -> None:
+    """Load, validate, benchmark and serve published PaddlePaddle models.
+
+    Exit codes: 0 passed, 1 a check failed, 2 bad usage or input, 3 not enough evidence.
+    """
+
+
+def main() -> None:
+    # The graph mode follows the command's options, never what the shell happened to hold.
+    os.environ.pop("FLAGS_enable_pir_api", None)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    keep_stdout_for_results()
+    try:
+        app(prog_name="zoo")
+    except (ZooError, OSError, ModuleNotFoundError) as error:
+        say(f"error: {_explain(error)}")
+        sys.exit(BAD_INPUT)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        package = str(error.name).split(".")[0]
+        if package not in _OPTIONAL_PACKAGES:
+            raise error
+        return str(MissingPackageError(package))
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return " ".join(str(error).splitlines())

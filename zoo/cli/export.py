@@ -1,0 +1,25 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from zoo.cli import options
+from zoo.cli.terminal import show, show_json, working
+
+
+def run(
+    name: options.Name,
+    repository: Annotated[Path, Argument(metavar="REPOSITORY", help="A Triton model repository, new or not.")],
+    weights: options.Weights = None,
+    device: options.Device = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write a card's model into a Triton model repository."""
+    from zoo.deployment.export import export
+
+    with working() as progress:
+        result = export(name, repository, weights=weights, device=device, progress=progress)
+    if as_json:
+        show_json(result)
+    else:
+        show(f"exported {result.model} version {result.version} to {result.repository}")

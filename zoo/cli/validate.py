@@ -1,0 +1,86 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from zoo.cli import options
+from zoo.cli.terminal import exit_with, show, show_json, show_notes, show_table, show_verdict, working
+
+if TYPE_CHECKING:
+    from zoo.evaluation.accuracy import Accuracy
+
+
+def run(
+    name: options.Name,
+    data: Annotated[Path, Option(help=options.DATA_HELP)],
+    labels: options.Labels = None,
+    classes: Annotated[Path | None, Option(help="A file that says which class each number stands for.")] = None,
+    numbering: Annotated[str, Option(help="How labels count: auto, zero-based, one-based or devkit.")] = "auto",
+    limit: Annotated[int | None, Option(help="Score only a fixed random subset of this size.")] = None,
+    weights: options.Weights = None,
+    runner: options.Runner = "inference",
+    loader: options.Loader = "dali",
+    device: options.Device = None,
+    threads: options.Threads = None,
+    batch_size: options.BatchSize = None,
+    expect: options.Expect = None,
+    margin: options.Margin = 0.01,
+    max_skipped: Annotated[float, Option(help="The share of unreadable files above which the run fails.")] = 0.01,
+    out: options.Out = None,
+    resume: Annotated[bool, Option("--resume/--restart", help="Go on with an unfinished run in --out.")] = True,
+    as_json: options.Json = False,
+) -> None:
+    """Measure accuracy on a data set, and judge it."""
+    from zoo.evaluation.validate import validate
+    from zoo.runtime.cluster import Cluster
+
+    with working() as progress:
+        result = validate(
+            name,
+            data,
+            labels=labels,
+            classes=classes,
+            numbering=numbering,
+            limit=limit,
+            weights=weights,
+            runner=runner,
+            loader=loader,
+            device=device,
+            threads=threads,
+            batch_size=batch_size,
+            expect=expect,
+            margin=margin,
+            max_skipped=max_skipped,
+            out=out,
+            resume=resume,
+            progress=progress,
+        )
+    if Cluster.from_environment().rank:
+        return  # the first process speaks for all; the launcher would kill it if another exited non-zero
+    if as_json:
+        show_json(result)
+    else:
+        show_accuracy(result)
+        show_notes([*result.notes, *([f"resumed after {result.resumed:,} samples"] if result.resumed else [])])
+        show_verdict(result.verdict, result.reason, result.folder)
+    exit_with(result.verdict)
+
+
+def show_accuracy(accuracy: "Accuracy") -> None:
+    figures = (
+        ("top-1", accuracy.top1, accuracy.top1_correct, accuracy.top1_interval),
+        ("top-5", accuracy.top5, accuracy.top5_correct, accuracy.top5_interval),
+    )
+    show_table(
+        (
+            name,
+            f"{share:7.2%}",
+            f"{correct:,} of {accuracy.samples:,}",
+            f"95% interval {low:.2%} to {high:.2%}",
+        )
+        for name, share, correct, (low, high) in figures
+    )
+    for skipped in accuracy.skipped[:10]:
+        show(f"skipped: {skipped.file}: {skipped.reason}")
+    if len(accuracy.skipped) > 10:
+        show(f"skipped: {len(accuracy.skipped) - 10:,} more, named in samples.csv")

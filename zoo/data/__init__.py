@@ -1,0 +1,1 @@
+"""From files to batches: listings, decoders, DALI pipelines and the reference loader."""

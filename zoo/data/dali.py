@@ -1,0 +1,97 @@
+"""What every DALI pipeline here shares: feeding, recovery from a failure, and the recipe as operators."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from nvidia.dali import Pipeline, fn, types
+
+from checkpoints.checkpoint import Array
+from checkpoints.recipe import Recipe
+from serving.devices import Device
+
+Node = Any  # a DALI DataNode
+Sample = Mapping[str, Array]
+"""One sample's value for each of a pipeline's external sources."""
+
+_FILTERS = {
+    "pillow-bilinear": (types.INTERP_LINEAR, True),
+    "pillow-bicubic": (types.INTERP_CUBIC, True),
+    "pillow-nearest": (types.INTERP_NN, False),
+    "opencv-linear": (types.INTERP_LINEAR, False),
+}
+
+
+class FedPipeline:
+    """A pipeline that runs exactly the samples that it is given: none is padded in, none is repeated."""
+
+    def __init__(self, graph: Callable[[], Node], batch_size: int, threads: int, device: Device) -> None:
+        self._graph, self._batch_size, self._threads, self._device = graph, batch_size, threads, device
+        self._pipeline: Any = self._build()
+
+    def __call__(self, samples: Sequence[Sample]) -> Any:
+        """The output as a DALI TensorList. Raises RuntimeError if DALI cannot process a sample."""
+        if self._pipeline is None:
+            self._pipeline = self._build()
+        try:
+            for name in samples[0]:
+                self._pipeline.feed_input(name, [sample[name] for sample in samples])
+            return self._pipeline.run()[0]
+        except (RuntimeError, ValueError, IndexError) as error:
+            self._pipeline = None  # one failure spoils a pipeline for good
+            raise RuntimeError(str(error)) from None
+
+    def _build(self) -> Any:
+        pipeline = Pipeline(
+            self._batch_size,
+            self._threads,
+            self._device.index if self._device.kind == "gpu" else None,
+            prefetch_queue_depth=1,
+            exec_dynamic=True,  # its outputs own their memory, so they can be handed on without a copy
+        )
+        with pipeline:
+            pipeline.set_outputs(self._graph())
+        pipeline.build()
+        return pipeline
+
+
+def to_numpy(batch: Any) -> Array:
+    return np.array(batch.as_cpu().as_tensor(), copy=False)
+
+
+def kept_region(recipe: Recipe, width: int, height: int) -> Array:
+    """The part of a picture that survives the resize and the crop: [[top, left], [bottom, right]]."""
+    resized_width, resized_height = recipe.resized(width, height)
+    left, top = recipe.corner(resized_width, resized_height)
+    corners = np.array([[top, left], [top + recipe.crop, left + recipe.crop]])
+    return np.asarray(corners * (height / resized_height, width / resized_width), np.float32)
+
+
+def decode_window(region: Array, crop: int, width: int, height: int) -> Array:
+    """The whole pixels that resizing `region` reads: the region and the reach of the widest filter."""
+    margin = math.ceil(2 * max(1.0, float((region[1] - region[0]).max()) / crop)) + 1
+    start = np.maximum(np.floor(region[0]) - margin, 0)
+    return np.array([start, np.minimum(np.ceil(region[1]) + margin, (height, width))], np.int32)
+
+
+def resize_and_normalise(pictures: Node, recipe: Recipe) -> Node:
+    """Resample the fed region to the crop size and normalise it, channels first."""
+    interpolation, antialias = _FILTERS[recipe.filter]
+    pictures = fn.resize(
+        pictures,
+        size=[recipe.crop, recipe.crop],
+        roi_start=fn.external_source(name="region_start"),
+        roi_end=fn.external_source(name="region_end"),
+        interp_type=interpolation,
+        antialias=antialias,
+    )
+    if recipe.channels == "bgr":
+        pictures = fn.color_space_conversion(pictures, image_type=types.RGB, output_type=types.BGR)
+    return fn.crop_mirror_normalize(
+        pictures,
+        dtype=types.FLOAT,
+        output_layout="CHW" if recipe.frames is None else "FCHW",
+        mean=[mean * recipe.divisor for mean in recipe.mean],
+        std=[std * recipe.divisor for std in recipe.std],
+    )

@@ -1,0 +1,108 @@
+"""Loaders: files in, one prepared batch out, with the files that could not be read named."""
+
+import importlib.util
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from checkpoints.checkpoint import Array
+from checkpoints.errors import ZooError
+from checkpoints.recipe import Recipe
+from serving.devices import CPU, Device
+from serving.errors import MissingPackageError
+from zoo.data.media import FILE_LIMITS, Limits, Media, MediaError
+from zoo.data.pictures import decode_image, prepare
+
+LOADERS = ("dali", "reference")
+DEFAULT_LOADER = "dali"
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    inputs: Array
+    """One row for each file that loaded, in the order given."""
+    failures: dict[int, str]
+    """The reason for each file that did not, by its position."""
+
+
+Loader = Callable[[Sequence[Media]], Loaded]
+
+
+def check_loader(name: str) -> None:
+    if name not in LOADERS:
+        raise ZooError(f"unknown loader {name!r}: choose {' or '.join(LOADERS)}")
+    if name == "dali" and not (importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.dali")):
+        raise MissingPackageError("DALI")
+
+
+def open_loader(
+    name: str,
+    recipe: Recipe,
+    batch_size: int,
+    threads: int,
+    device: Device = CPU,
+    limits: Limits = FILE_LIMITS,
+) -> Loader:
+    check_loader(name)
+    if name == "reference":
+        return ReferenceLoader(recipe, threads, limits)
+    from zoo.data.dali_images import DaliImages
+
+    return DaliImages(recipe, batch_size, threads, device, limits)
+
+
+class ReferenceLoader:
+    """Follows the recipe to the pixel, with the libraries that the publishers used."""
+
+    def __init__(self, recipe: Recipe, threads: int, limits: Limits) -> None:
+        self._recipe, self._threads, self._limits = recipe, threads, limits
+
+    def __call__(self, files: Sequence[Media]) -> Loaded:
+        samples, failures = attempt_each(self._sample, files, self._threads)
+        return Loaded(np.array(samples, np.float32).reshape(-1, *self._recipe.shape), failures)
+
+    def _sample(self, media: Media) -> Array:
+        return prepare(decode_image(media, self._limits), self._recipe)
+
+
+def attempt_each(
+    work: Callable[[Media], T], files: Sequence[Media], threads: int = 1
+) -> tuple[list[T], dict[int, str]]:
+    """The results for the files that `work` can read, and the reasons for the others by position."""
+
+    def attempt(media: Media) -> T | MediaError:
+        try:
+            return work(media)
+        except MediaError as error:
+            return error
+
+    if min(threads, len(files)) > 1:
+        with ThreadPoolExecutor(threads) as pool:
+            outcomes = list(pool.map(attempt, files))
+    else:
+        outcomes = list(map(attempt, files))
+    failures = {place: str(outcome) for place, outcome in enumerate(outcomes) if isinstance(outcome, MediaError)}
+    return [outcome for outcome in outcomes if not isinstance(outcome, MediaError)], failures
+
+
+def in_batches(load: Callable[[Sequence[T]], U], items: Sequence[T], size: int) -> Iterator[tuple[Sequence[T], U]]:
+    """Each batch of items with what `load` made of it, while a thread loads the next two."""
+    pending: deque[tuple[Sequence[T], Future[U]]] = deque()
+    pool = ThreadPoolExecutor(1, "zoo-loader")
+    try:
+        for start in range(0, len(items), size):
+            batch = items[start : start + size]
+            pending.append((batch, pool.submit(load, batch)))
+            if len(pending) > 2:
+                batch, loading = pending.popleft()
+                yield batch, loading.result()
+        for batch, loading in pending:
+            yield batch, loading.result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,66 @@
+"""What counts as a media file, and the limits that hold before one is decoded."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from checkpoints.download import digest
+from checkpoints.errors import ZooError
+
+IMAGE_SUFFIXES = frozenset(
+    (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".jp2")
+)
+VIDEO_SUFFIXES = frozenset((".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".flv", ".3gp"))
+MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
+MAX_ASPECT = 200
+
+Media = Path | bytes
+"""A file, a folder of frames, or a file's bytes."""
+
+
+class DataError(ZooError):
+    """A data set or a list of labels cannot be used."""
+
+
+class MediaError(ZooError):
+    """One file cannot be decoded. The message is the reason, without the file's name."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    image_bytes: int = 512 << 20
+    pixels: int = 170_000_000
+    frames: int = 1_000_000
+
+    def check_size(self, width: int, height: int) -> None:
+        if width * height > self.pixels:
+            raise MediaError(f"{width}x{height} pixels is over the limit of {self.pixels:,}")
+        if min(width, height) * MAX_ASPECT < max(width, height, 1):
+            raise MediaError(f"{width}x{height} pixels is narrower than the limit of 1:{MAX_ASPECT}")
+
+
+FILE_LIMITS = Limits()
+
+
+def read_image_bytes(media: Media, limits: Limits) -> bytes:
+    try:
+        if isinstance(media, Path) and not media.is_file():
+            raise MediaError("not a regular file" if media.exists() else "no such file")
+        size = len(media) if isinstance(media, bytes) else media.stat().st_size
+        if size > limits.image_bytes:
+            raise MediaError(f"{size:,} bytes is over the limit of {limits.image_bytes:,}")
+        if not size:
+            raise MediaError("the file is empty")
+        return media if isinstance(media, bytes) else media.read_bytes()
+    except OSError as error:
+        raise MediaError(str(error.strerror).lower()) from None
+
+
+def fingerprint(path: Path) -> str:
+    """Identifies a sample by its content, wherever it lies. One that cannot be read has only its name."""
+    try:
+        if path.is_file() or path.is_dir():
+            return digest(path)[:16]
+    except OSError:
+        pass
+    return hashlib.sha256(path.name.encode(errors="replace")).hexdigest()[:16]

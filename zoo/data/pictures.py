@@ -1,0 +1,66 @@
+"""The reference for still pictures: Pillow decodes, and the recipe's own library resizes."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from checkpoints.checkpoint import Array
+from checkpoints.recipe import Recipe
+from zoo.data.media import FILE_LIMITS, Limits, Media, MediaError, read_image_bytes
+
+# Pillow would otherwise try every plug-in, some of which start other programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000")
+_PILLOW_FILTERS = {
+    "pillow-bilinear": Image.Resampling.BILINEAR,
+    "pillow-bicubic": Image.Resampling.BICUBIC,
+    "pillow-nearest": Image.Resampling.NEAREST,
+}
+
+
+@contextmanager
+def open_image(encoded: bytes, limits: Limits) -> Iterator[Image.Image]:
+    """An image with only its header read. Whatever goes wrong with it inside is a MediaError."""
+    Image.init()
+    try:
+        with Image.open(io.BytesIO(encoded), formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
+            limits.check_size(*image.size)
+            yield image
+    except MediaError:
+        raise
+    except UnidentifiedImageError:
+        raise MediaError("not an image in a known format") from None
+    except Image.DecompressionBombError:
+        raise MediaError(f"the image is over the limit of {limits.pixels:,} pixels") from None
+    except Exception as error:  # each of Pillow's decoders has its own exceptions for damage
+        raise MediaError(f"damaged image: {error}") from None
+
+
+def decode_image(media: Media, limits: Limits = FILE_LIMITS) -> Array:
+    """Upright RGB pixels [H, W, 3]: the first frame of an animation, without any alpha channel."""
+    with open_image(read_image_bytes(media, limits), limits) as image:
+        image.load()
+        upright = ImageOps.exif_transpose(image) if image.getexif() else image
+        if upright.mode.startswith("I"):  # Pillow's own conversion clips 16 bits instead of scaling them
+            upright = Image.fromarray(np.round(np.asarray(upright).clip(0, 65535) / 257).astype(np.uint8))
+        elif upright.mode == "P":
+            upright = upright.convert("RGBA")
+        return np.asarray(upright.convert("RGB"))
+
+
+def prepare(pixels: Array, recipe: Recipe) -> Array:
+    """One picture [H, W, 3] as the network takes it: float32 [3, crop, crop]."""
+    size = recipe.resized(pixels.shape[1], pixels.shape[0])
+    if recipe.filter == "opencv-linear":
+        import cv2
+
+        resized = cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR)
+    else:
+        resized = np.asarray(Image.fromarray(pixels).resize(size, _PILLOW_FILTERS[recipe.filter]))
+    left, top = recipe.corner(*size)
+    crop = resized[top : top + recipe.crop, left : left + recipe.crop, :: -1 if recipe.channels == "bgr" else 1]
+    mean, std = (np.array(values, np.float32)[:, None, None] for values in (recipe.mean, recipe.std))
+    planes = np.ascontiguousarray(crop.transpose(2, 0, 1), np.float32)
+    return np.asarray((planes / np.float32(recipe.divisor) - mean) / std)

@@ -1,0 +1,1 @@
+"""The zoo's cards as Triton models."""

@@ -1,0 +1,99 @@
+"""ResNet v1.5 (He et al., 2015, with the stride on the 3x3 convolution).
+
+Each publisher nests the same 267 tensors differently. So the layers here are functions of a table of
+parameters, and the parameters hang in whatever tree the checkpoint's keys spell. `state_dict()`,
+`paddle.save` and exports then give the published names with no translation.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+
+from checkpoints.topology import FC_BIAS, FC_WEIGHT, Block, Unit
+from checkpoints.weights import Weights
+
+Tensor = Any  # an eager tensor, a legacy Variable or a PIR Value
+
+
+class ResNet(paddle.nn.Layer):  # type: ignore[misc]
+    """Images [N, 3, H, W] to logits [N, classes]."""
+
+    def __init__(self, weights: Weights, feature_scale: float = 1.0) -> None:
+        super().__init__()
+        self.topology = weights.topology
+        self.feature_scale = feature_scale
+        self.tensors: dict[str, Tensor] = {}
+        """The parameters by canonical name."""
+        # A fresh name space lets a second model take the same parameter names.
+        with paddle.utils.unique_name.guard():
+            for name, key in weights.keys.items():
+                trainable = not name.endswith(("_mean", "_variance"))
+                parameter = self.create_parameter(
+                    list(self.topology.shapes[name]),
+                    paddle.ParamAttr(weights.parameter_names[name], trainable=trainable),
+                    dtype="float32",
+                    default_initializer=paddle.nn.initializer.Constant(0.0),
+                )
+                parameter.stop_gradient = not trainable
+                self.tensors[name] = parameter
+                self._attach(key, parameter)
+
+    def _attach(self, key: str, parameter: Tensor) -> None:
+        *path, leaf = key.split(".")
+        layer = self
+        for name in path:
+            if name not in layer._sub_layers:
+                layer.add_sublayer(name, paddle.nn.Layer())
+            layer = layer._sub_layers[name]
+        layer._parameters[leaf] = parameter  # add_parameter refuses PIR parameters in Paddle 2.6
+
+    def assign(self, weights: Weights, place: Any) -> None:
+        """Copy the values in: into the tensors themselves, or in a static graph into the global scope."""
+        for name, parameter in self.tensors.items():
+            value = np.ascontiguousarray(weights.tensors[name], np.float32)
+            if paddle.in_dynamic_mode():
+                parameter.set_value(value)
+            else:
+                paddle.static.global_scope().var(weights.parameter_names[name]).get_tensor().set(value, place)
+
+    def forward(self, x: Tensor) -> Tensor:
+        for _, output in self.layers(x):  # noqa: B007
+            pass
+        return output
+
+    def layers(self, x: Tensor) -> Iterator[tuple[str, Tensor]]:
+        """The output of the stem, of each block and of the head, by name."""
+        if self.topology.channels > 3:
+            x = paddle.concat([x, paddle.zeros_like(x[:, :1])], axis=1)
+        x = F.max_pool2d(F.relu(self.conv_norm(x, self.topology.stem)), 3, stride=2, padding=1)
+        yield "conv1", x
+        for block in self.topology.blocks:
+            x = self.bottleneck(x, block)
+            yield f"res{block.reduce.place}", x
+        x = self.pool(x)
+        yield "pool", x
+        if not self.training and self.feature_scale != 1:
+            x = x * self.feature_scale
+        yield "fc", F.linear(x, self.tensors[FC_WEIGHT], self.tensors[FC_BIAS])
+
+    def bottleneck(self, x: Tensor, block: Block) -> Tensor:
+        y = F.relu(self.conv_norm(self.residual_input(x), block.reduce))
+        y = F.relu(self.conv_norm(y, block.spatial))
+        y = self.conv_norm(y, block.expand)
+        return F.relu(y + (self.conv_norm(x, block.shortcut) if block.shortcut else x))
+
+    def residual_input(self, x: Tensor) -> Tensor:
+        return x
+
+    def pool(self, x: Tensor) -> Tensor:
+        return F.adaptive_avg_pool2d(x, 1).reshape([-1, self.topology.features])
+
+    def conv_norm(self, x: Tensor, unit: Unit) -> Tensor:
+        weight, mean, variance, scale, offset = (
+            self.tensors[unit.tensor(role)] for role in ("weights", "mean", "variance", "scale", "offset")
+        )
+        x = F.conv2d(x, weight, stride=unit.stride, padding=unit.kernel // 2)
+        return F.batch_norm(x, mean, variance, scale, offset, training=self.training, momentum=0.9, epsilon=1e-5)

@@ -1,0 +1,1 @@
+"""Graph modes, runners, and what differs between Paddle versions."""

@@ -1,0 +1,46 @@
+"""The processes that paddle.distributed.launch started, on one machine or several."""
+
+import os
+from dataclasses import dataclass
+from typing import TypeVar
+
+from serving.devices import Device, core_count
+from serving.paddle_import import import_paddle
+from zoo.runtime.modes import dynamic_graph
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Cluster:
+    rank: int = 0
+    size: int = 1
+    local_size: int = 1
+
+    @classmethod
+    def from_environment(cls) -> "Cluster":
+        size = int(os.environ.get("PADDLE_TRAINERS_NUM", 1))
+        return cls(int(os.environ.get("PADDLE_TRAINER_ID", 0)), size, int(os.environ.get("PADDLE_LOCAL_SIZE", size)))
+
+    @property
+    def threads(self) -> int:
+        """This process's share of the machine's cores."""
+        return max(1, core_count() // self.local_size)
+
+    def connect(self, device: Device) -> None:
+        """Meet the other processes: over NCCL on GPUs, over Gloo on CPUs."""
+        if self.size > 1:
+            os.environ.setdefault("PADDLE_DISTRI_BACKEND", "gloo" if device.kind == "cpu" else "nccl")
+            distributed = import_paddle().distributed
+            with dynamic_graph():
+                if not distributed.is_initialized():
+                    distributed.init_parallel_env()
+
+    def gather(self, item: T) -> list[T]:
+        """Every process's `item`, in the order of their ranks. All of them must call it."""
+        if self.size == 1:
+            return [item]
+        items: list[T] = []
+        with dynamic_graph():
+            import_paddle().distributed.all_gather_object(items, item)
+        return items

@@ -1,0 +1,155 @@
+"""Runners: arrays in, logits out, whichever way the model is run."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from checkpoints.card import Card
+from checkpoints.checkpoint import Array
+from checkpoints.errors import ZooError
+from checkpoints.weights import Weights
+from serving.client import Client, is_url
+from serving.devices import Device, core_count
+from serving.predictor import Predictor
+from zoo.models.loading import build
+from zoo.runtime.modes import dynamic_graph, start_paddle, static_graph
+from zoo.runtime.program import save_program
+
+LOCAL_RUNNERS = ("inference", "eager", "legacy", "pir")
+DEFAULT_RUNNER = "inference"
+
+
+class Runner(Protocol):
+    def __call__(self, batch: Array) -> Array:
+        """The logits of a batch of prepared samples."""
+
+    def layers(self, batch: Array) -> dict[str, Array]:
+        """The output of each layer that can be seen, in order; the last is the logits, "fc"."""
+
+
+def prepare_runner(name: str) -> None:
+    """Refuse an unknown runner, and start Paddle in the mode that a local one needs."""
+    if name in LOCAL_RUNNERS:
+        start_paddle(name)
+    elif not is_url(name):
+        raise ZooError(f"unknown runner {name!r}: choose {', '.join(LOCAL_RUNNERS)}, http://... or grpc://...")
+
+
+@contextmanager
+def open_runner(
+    name: str, card: Card, weights: Weights | None, device: Device, threads: int | None = None
+) -> Iterator[Runner]:
+    """A runner by its name. One that is a URL needs no weights: the server has its own."""
+    prepare_runner(name)
+    if is_url(name):
+        with closing(Client(name, card.name)) as client:
+            yield RemoteRunner(client, card)
+        return
+    if weights is None:
+        raise ValueError(f"the {name} runner needs weights")
+    if name == "inference":
+        yield InferenceRunner(card, weights, device, threads)
+        return
+    start_paddle(name).base.core.set_num_threads(threads or core_count())
+    yield (EagerRunner if name == "eager" else StaticRunner)(card, weights, device)
+
+
+class EagerRunner:
+    def __init__(self, card: Card, weights: Weights, device: Device) -> None:
+        self._paddle, self._place = start_paddle("eager"), device.place()
+        with dynamic_graph():
+            self._model = build(card, weights, device)
+
+    def __call__(self, batch: Array) -> Array:
+        with dynamic_graph(), self._paddle.no_grad():
+            return np.asarray(self._model(self._paddle.to_tensor(batch, place=self._place)).numpy())
+
+    def layers(self, batch: Array) -> dict[str, Array]:
+        with dynamic_graph(), self._paddle.no_grad():
+            outputs = self._model.layers(self._paddle.to_tensor(batch, place=self._place))
+            return {name: output.numpy() for name, output in outputs}
+
+
+class StaticRunner:
+    """Paddle's executor on a legacy or a PIR program, whichever this process builds."""
+
+    def __init__(self, card: Card, weights: Weights, device: Device) -> None:
+        self._paddle = start_paddle("eager")
+        self._card, self._weights, self._device = card, weights, device
+        self._scope = self._paddle.static.Scope()
+        self._executor = self._paddle.static.Executor(device.place())
+        self._programs: dict[tuple[tuple[int, ...], bool], tuple[Any, dict[str, Any]]] = {}
+
+    def __call__(self, batch: Array) -> Array:
+        return self._run(batch, every_layer=False)["fc"]
+
+    def layers(self, batch: Array) -> dict[str, Array]:
+        return self._run(batch, every_layer=True)
+
+    def _run(self, batch: Array, every_layer: bool) -> dict[str, Array]:
+        # A program for each batch size: PIR in Paddle 2.6 cannot infer a shift over an unknown one.
+        if (batch.shape, every_layer) not in self._programs:
+            program = self._paddle.static.Program()
+            with static_graph(self._scope, program):
+                model = build(self._card, self._weights, self._device)
+                x = self._paddle.static.data("input", list(batch.shape), "float32")
+                outputs = dict(model.layers(x)) if every_layer else {"fc": model(x)}
+            self._programs[batch.shape, every_layer] = program, outputs
+        program, outputs = self._programs[batch.shape, every_layer]
+        with static_graph(self._scope, program):
+            arrays = self._executor.run(program, {"input": np.ascontiguousarray(batch)}, list(outputs.values()))
+        return dict(zip(outputs, arrays, strict=True))
+
+
+class InferenceRunner:
+    """Paddle Inference on a fresh export: what the Triton backend runs."""
+
+    def __init__(self, card: Card, weights: Weights, device: Device, threads: int | None) -> None:
+        self._card, self._weights, self._device, self._threads = card, weights, device, threads
+        self._predictor, _ = self._export(every_layer=False)
+
+    def __call__(self, batch: Array) -> Array:
+        return self._predictor([batch])[0]
+
+    def layers(self, batch: Array) -> dict[str, Array]:
+        predictor, names = self._export(every_layer=True)
+        return dict(zip(names, predictor([batch]), strict=True))
+
+    def _export(self, every_layer: bool) -> tuple[Predictor, list[str]]:
+        with tempfile.TemporaryDirectory(prefix="zoo-export-") as folder:
+            names = save_program(self._card, self._weights, Path(folder), every_layer=every_layer)
+            return Predictor(Path(folder), self._device, self._threads), names
+
+
+class RemoteRunner:
+    """A live Triton model with one input and one output. Batches are cut to the size that it takes."""
+
+    def __init__(self, client: Client, card: Card) -> None:
+        config = client.config()
+        self._client, self._limit = client, int(config.get("max_batch_size", 0)) or 1
+        skip = 0 if config.get("max_batch_size") else 1
+        inputs, outputs = ([[int(n) for n in t["dims"]][skip:] for t in config[side]] for side in ("input", "output"))
+        wanted = [[list(card.recipe.shape)], [[len(card.class_table)]]]
+        if not all(map(_fits, (inputs, outputs), wanted)):
+            raise ZooError(
+                f"{client.model} at {client.url} maps {inputs} to {outputs}, "
+                f"and {card.name} needs {wanted[0]} to {wanted[1]}"
+            )
+        self._input, self._output = config["input"][0]["name"], config["output"][0]["name"]
+
+    def __call__(self, batch: Array) -> Array:
+        parts = (batch[start : start + self._limit] for start in range(0, len(batch), self._limit))
+        return np.concatenate([self._client.infer({self._input: part})[self._output] for part in parts])
+
+    def layers(self, batch: Array) -> dict[str, Array]:
+        return {"fc": self(batch)}
+
+
+def _fits(served: list[list[int]], wanted: list[list[int]]) -> bool:
+    if len(served) != 1 or len(served[0]) != len(wanted[0]):
+        return False
+    return all(size in (-1, want) for size, want in zip(served[0], wanted[0], strict=True))

@@ -1,0 +1,1 @@
+"""What is timed: one definition of each workload, for every command that times it."""
