@@ -1,0 +1,46 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import CLASSES, write_photo, write_tiny_card
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=100,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+DATA = Path(os.environ["ZOO_TEST_DATA"]).absolute() if os.environ.get("ZOO_TEST_DATA") else None
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Real images, clips, Paddle files and known answers, which cannot be redistributed."""
+    if DATA is None or not DATA.is_dir():
+        give_up = pytest.fail if os.environ.get("ZOO_REQUIRE_TEST_DATA") else pytest.skip
+        give_up("needs the test data: set ZOO_TEST_DATA to its folder")
+    return DATA
+
+
+@pytest.fixture(autouse=True)
+def _work_in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    return write_tiny_card(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """26 photos in class folders of the tiny card."""
+    folder = tmp_path_factory.mktemp("photos")
+    for number in range(26):
+        write_photo(folder / CLASSES[number % len(CLASSES)] / f"{number:02d}.jpg", number)
+    return folder
