@@ -11,7 +11,7 @@ from serving.errors import MissingPackageError, ServingError
 
 
 def import_paddle() -> Any:
-    if "paddle" in sys.modules:
+    if sys.modules.get("paddle"):
         return sys.modules["paddle"]
     # Paddle 2.6 exports its own zlib symbols. If it is the first to load libz, later imports segfault.
     import zlib  # noqa: F401

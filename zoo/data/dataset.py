@@ -17,7 +17,7 @@ from zoo.data.labels import NUMBERINGS, LabelError, Vocabulary, read_class_file,
 from zoo.data.locate import locate, public_id, stem, walk_media
 from zoo.data.media import DataError
 from zoo.data.splits import IMAGENET_VAL_IMAGES, imagenet_val_name, published_split
-from zoo.data.tables import Table, parse_table
+from zoo.data.tables import NAMES_MEDIA, Table, parse_table
 from zoo.data.text import read_text
 
 USUAL_LISTS = ("val_list.txt", "val.list", "val.txt", "val.csv", "val_map.txt", "labels.csv", "labels.txt")
@@ -110,7 +110,7 @@ def read_dataset(
 def _lists_classes(path: Path, vocabulary: Vocabulary) -> bool:
     with suppress(DataError):
         names = list(read_class_file(path).values())
-        if len(names) <= 2 * len(vocabulary.classes):
+        if len(names) <= 2 * len(vocabulary.classes) and not any(map(NAMES_MEDIA, names)):
             known = {name for name in names if not name.isdecimal() and vocabulary.candidates(name)}
             return len(known) > 0.9 * len(names)
     return False

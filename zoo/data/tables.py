@@ -22,6 +22,7 @@ _LABEL_HEADERS = (
     *("labelname", "target", "category", "synset", "wnid", "predictionstring", "groundtruth", "truelabel"),
 )
 _SUFFIXES = "|".join(suffix[1:] for suffix in MEDIA_SUFFIXES)
+NAMES_MEDIA = re.compile(rf"\.(?:{_SUFFIXES})\b", re.IGNORECASE).search
 _IS_MEDIA = re.compile(rf"\.(?:{_SUFFIXES})$", re.IGNORECASE).search
 _MEDIA_THEN_TEXT = re.compile(rf'"?(.*\.(?:{_SUFFIXES}))"?\s+(.+)', re.IGNORECASE).fullmatch
 _IS_CODE = re.compile(r"[-+]?\d+(?:[.,]0+)?|[nN]\d{8}").fullmatch
