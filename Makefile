@@ -1,7 +1,8 @@
 # make run    install into .venv and run `zoo check`    (GPU=1: the GPU build; ARGS="--data DIR")
 # make test   install into .venv and run the quick tests (MARKS="": the slow ones too)
+# make extras add PyTorch and the peers, for `zoo port` and `zoo bench peers`
 # make lint   ruff, mypy and import-linter
-# make lock   rewrite requirements/*.txt from pyproject.toml
+# make lock   rewrite the pins of cpu, gpu and paddle-2.6 in requirements/ from pyproject.toml
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -11,12 +12,12 @@ BIN := $(VENV)/bin
 UV := $(BIN)/uv
 STAMP := $(VENV)/.installed-$(PINS)
 
-.PHONY: run test lint install lock
+.PHONY: run test lint install extras lock
 
 run: install
 	@$(BIN)/zoo check $(ARGS)
 
-test: install
+test: extras
 	$(BIN)/pytest -m "$(MARKS)" $(ARGS)
 
 lint: install
@@ -27,6 +28,7 @@ lint: install
 
 install: $(STAMP)
 
+extras: $(STAMP)-extras
 $(UV):
 	@$(PYTHON) -c 'import sys; (3, 10) <= sys.version_info < (3, 13) or sys.exit("paddle-zoo needs Python 3.10 to 3.12; name one, as in: make run PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
@@ -37,6 +39,12 @@ $(STAMP): requirements/$(PINS).txt pyproject.toml | $(UV)
 	rm -f $(VENV)/.installed-*
 	$(UV) pip sync --quiet --compile-bytecode --python $(BIN)/python --reinstall-package paddlepaddle --reinstall-package paddlepaddle-gpu $<
 	$(UV) pip install --quiet --python $(BIN)/python --no-deps --editable .
+	touch $@
+
+# pip takes PyTorch's CPU build if PIP_EXTRA_INDEX_URL names PyTorch's CPU index.
+$(STAMP)-extras: $(STAMP) requirements/extras.txt
+	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --constraints requirements/$(PINS).txt --requirements requirements/extras.txt
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check torch==2.13.0
 	touch $@
 
 COMPILE = $(UV) pip compile --quiet --universal --python-version 3.10 --no-header --no-annotate --extra dev pyproject.toml

@@ -1,5 +1,6 @@
 """From a card to its checked weights."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from checkpoints import formats
@@ -20,7 +21,7 @@ def fetch(card: str | Path | Card, *, progress: Progress = silent) -> Path:
 
     def check(file: Path) -> None:
         try:
-            _read(record, file, None)
+            load_weights(record, file)
         except CheckpointError as error:
             address = record.source.url or str(record.source.hub)
             raise DownloadError(str(error).replace(str(file), f"the download from {address}")) from None
@@ -32,14 +33,16 @@ def load_weights(
     card: str | Path | Card,
     weights: str | Path | None = None,
     *,
-    new_head_seed: int | None = None,
+    new_classes: int | None = None,
+    seed: int = 0,
     progress: Progress = silent,
 ) -> Weights:
-    """A card's weights, or those in the file `weights`, strictly matched to the card's network."""
+    """A card's weights, or those in the file `weights`, strictly matched to the card's network.
+
+    With `new_classes` the classifier is replaced by one drawn from `seed`.
+    """
     record = load_card(card)
-    return _read(record, fetch(record, progress=progress) if weights is None else Path(weights), new_head_seed)
-
-
-def _read(card: Card, path: Path, new_head_seed: int | None) -> Weights:
-    video = card.network.architecture == "tsm"
-    return match(formats.read(path), str(path), card.topology, video=video, new_head_seed=new_head_seed)
+    path = fetch(record, progress=progress) if weights is None else Path(weights)
+    topology = record.topology if new_classes is None else replace(record.topology, classes=new_classes)
+    video = record.network.architecture == "tsm"
+    return match(formats.read(path), str(path), topology, video=video, new_head_seed=seed if new_classes else None)

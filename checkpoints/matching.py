@@ -98,22 +98,30 @@ def match(
     `video` says whether they are for TSM (None: either). With `new_head_seed` the classifier is
     drawn afresh, and it alone may be missing or of another size.
     """
-    shapes = {key: tensor.shape for key, tensor in checkpoint.tensors.items()}
+    shapes = {spec.name: spec.shape for spec in checkpoint.specs}
     wanted = {None: "ResNet50 or TSM", True: "TSM", False: "ResNet50"}[video]
     if relative := relative_of_resnet50(shapes):
         raise CheckpointError(f"{origin} holds {relative}, another network than {wanted}: its stem differs")
+    require_weights(checkpoint, origin)
     reading = recognise(shapes, checkpoint.named, topology)
+    if reading is None and checkpoint.structured_names:
+        checkpoint = checkpoint.by_structured_name()
+        reading = recognise({key: tensor.shape for key, tensor in checkpoint.tensors.items()}, True, topology)
     if reading is None:
+        if shapes and all(map(is_optimizer_state, shapes)):
+            raise CheckpointError(f"{origin} holds only optimizer state: the weights are in another file")
+        if not checkpoint.named and _starts_a_stream(list(shapes.values()), topology or Topology(1000)):
+            raise CheckpointError(f"{origin} is cut short (it ends after {len(shapes)} of {wanted}'s tensors)")
         first = some([f"{key} {list(shape)}" for key, shape in shapes.items()], 3) or "none"
         raise CheckpointError(
             f"{origin} is a checkpoint of another network: {wanted} has "
             f"{len((topology or Topology(1000)).shapes)} tensors, and this has {len(shapes)} ({first})"
         )
     scheme, topology = reading.scheme, reading.topology
-    if scheme.video_only and video is False:
-        raise CheckpointError(f"{origin} is a checkpoint of another network: TSM ({scheme.name}), not ResNet50")
     exempt = () if new_head_seed is None else (FC_WEIGHT, FC_BIAS)
     if problems := _problems(checkpoint, reading, exempt):
+        if scheme.made_for_video and video is False:
+            raise CheckpointError(f"{origin} is a checkpoint of another network: TSM ({scheme.name}), not ResNet50")
         raise CheckpointError(f"{origin} does not fit {wanted} ({scheme.name} names): " + "; ".join(problems))
 
     tensors = {name: checkpoint.tensors[key] for name, key in reading.found.items()}
@@ -124,15 +132,30 @@ def match(
     if scheme.reversed_shift:
         tensors = reverse_shift(tensors, topology)
     keys, parameter_names = _paddle_names(checkpoint, reading)
-    aside = [*checkpoint.set_aside, *(key for key in shapes if _OPTIMIZER_STATE.search(key))]
+    aside = [*checkpoint.set_aside, *filter(is_optimizer_state, checkpoint.tensors)]
     notes = [f"set aside as optimizer state or other non-weights: {some(aside, 3)}"] if aside else []
     if new_head_seed is not None:
         notes.append(f"the classifier is new, with {topology.classes} classes")
     return Weights(topology, tensors, scheme.name, keys, parameter_names, tuple(notes))
 
 
+def require_weights(checkpoint: Checkpoint, origin: str) -> None:
+    if checkpoint.program and not checkpoint.tensors:
+        raise CheckpointError(f"{origin} is a program without weights: its .pdiparams file is not beside it")
+
+
+def is_optimizer_state(key: str) -> bool:
+    return _OPTIMIZER_STATE.search(key) is not None
+
+
+def _starts_a_stream(shapes: list[tuple[int, ...]], topology: Topology) -> bool:
+    """A stream has no count, so one that is cut between two tensors is well-formed."""
+    whole = [shape for _, shape in sorted(topology.shapes.items())]
+    return 1 < len(shapes) < len(whole) and whole[: len(shapes)] == shapes
+
+
 def _is_spare(key: str) -> bool:
-    return key.endswith(_COUNTER) or _OPTIMIZER_STATE.search(key) is not None
+    return key.endswith(_COUNTER) or is_optimizer_state(key)
 
 
 def _is_finite(tensor: Array) -> bool:

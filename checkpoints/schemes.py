@@ -23,7 +23,7 @@ class Scheme:
     """The keys of the state dict."""
     parameter_names: Callable[[Topology], Names] | None
     """Each tensor's `.name` in Paddle. None marks a PyTorch scheme, whose fc weight is transposed."""
-    video_only: bool = False
+    made_for_video: bool = False
     reversed_shift: bool = False
 
     @property

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from serving.paddle_import import import_paddle
 from tests.support import CLASSES, write_photo, write_tiny_card
 
 settings.register_profile(
@@ -44,3 +45,13 @@ def photos(tmp_path_factory):
     for number in range(26):
         write_photo(folder / CLASSES[number % len(CLASSES)] / f"{number:02d}.jpg", number)
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_tsm(tmp_path_factory):
+    return write_tiny_card(tmp_path_factory.mktemp("tiny_tsm"), "tiny_tsm", frames=4)
+
+
+@pytest.fixture(scope="session")
+def paddle():
+    return import_paddle()

@@ -3,10 +3,12 @@
 import json
 import subprocess
 import sys
+import textwrap
 import threading
 import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,7 @@ from zoo.data.synthetic import photo_like
 
 ROOT = Path(__file__).parent.parent
 ZOO = str(Path(sys.executable).with_name("zoo"))
+OLD_PADDLE = any(d.version.startswith("2.") for d in metadata.distributions(name="paddlepaddle"))
 CLASSES = ("ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen")
 
 
@@ -41,6 +44,14 @@ def refusal(*arguments, **options):
     assert result.stdout == ""
     assert errors == result.stderr.splitlines()[-1:]
     return errors[0]
+
+
+def python(code, *arguments, **options):
+    """Run `code` in a process of its own, as each graph mode needs, and return what it prints last as JSON."""
+    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=500, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return json.loads(result.stdout.splitlines()[-1])
 
 
 def lively_weights(topology, seed=0):

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from checkpoints.card import card_names as card_names
     from checkpoints.card import load_card as load_card
+    from checkpoints.conversion import convert as convert
     from checkpoints.errors import ZooError as ZooError
+    from checkpoints.inspection import inspect as inspect
     from checkpoints.loading import fetch as fetch
     from zoo.deployment.export import export as export
     from zoo.deployment.serve import serve as serve
@@ -17,16 +19,20 @@ if TYPE_CHECKING:
     from zoo.evaluation.predict import predict as predict
     from zoo.evaluation.validate import validate as validate
     from zoo.models.loading import load as load
+    from zoo.models.loading import save as save
 
 _HOMES = {
     "ZooError": "checkpoints.errors",
     "card_names": "checkpoints.card",
     "check": "zoo.evaluation.check",
+    "convert": "checkpoints.conversion",
     "export": "zoo.deployment.export",
     "fetch": "checkpoints.loading",
+    "inspect": "checkpoints.inspection",
     "load": "zoo.models.loading",
     "load_card": "checkpoints.card",
     "predict": "zoo.evaluation.predict",
+    "save": "zoo.models.loading",
     "serve": "zoo.deployment.serve",
     "validate": "zoo.evaluation.validate",
 }

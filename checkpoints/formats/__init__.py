@@ -1,18 +1,111 @@
-"""Containers: how tensors are stored."""
+"""Containers: how tensors are stored. Reading never runs a file's code, and needs no framework."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
-
+from checkpoints.atomic import replacing
 from checkpoints.checkpoint import Checkpoint
 from checkpoints.errors import CheckpointError
+from checkpoints.formats.archive import read_archive
+from checkpoints.formats.blobs import Blob
+from checkpoints.formats.folder import files_in, programs_in, read_folders, write_folder
+from checkpoints.formats.inference import inference_files, read_inference
+from checkpoints.formats.pdparams import read_pickle, write_pdparams
+from checkpoints.formats.pytorch import read_torch_zip
+from checkpoints.formats.safetensors import read_safetensors, write_safetensors
+from checkpoints.formats.sniff import not_a_checkpoint, sniff
+from checkpoints.formats.stream import nameless, read_stream, write_stream
+
+WRITABLE = ("pdparams", "combined", "folder", "safetensors")
+_BY_SUFFIX = {".pdparams": "pdparams", ".pdiparams": "combined", ".safetensors": "safetensors", "": "folder"}
 
 
 def read(path: str | Path) -> Checkpoint:
-    if not Path(path).exists():
+    """Any checkpoint file or folder. An inference model is read whole from any one of its files."""
+    path = Path(path)
+    if path.is_dir():
+        below = [child for child in path.iterdir() if child.is_dir() and not child.name.startswith(".")]
+        folders = {"": files_in(path)}
+        if not any(sniff(blob.head()) for blob in folders[""].values()):
+            folders |= {child.name: files_in(child) for child in sorted(below)}
+        return read_folders(str(path), folders, _read_file)
+    blob = Blob(str(path), path)
+    if not path.exists():
+        # Paddle's own functions name a model by the prefix of its files.
+        for suffix in (".json", ".pdmodel", ".pdparams") if path.name else ():
+            if (whole := path.with_name(path.name + suffix)).is_file():
+                return read(whole)
         raise CheckpointError(f"{path} does not exist")
-    try:
-        return Checkpoint("safetensors", load_file(path))
-    except SafetensorError as error:
-        raise CheckpointError(f"{path} is not a safetensors file: {error}") from None
+    if not path.is_file():
+        raise CheckpointError(f"{path} is not a regular file")
+    if sniff(blob.head()) in ("pir", "legacy"):
+        return read_inference(path.name, files_in(path.parent) | {path.name: blob})
+    if path.name.endswith((".pdiparams", ".pdiparams.info", "params", "__params__")) and path.suffix != ".pdparams":
+        files = files_in(path.parent)
+        for program in programs_in(files):
+            info = program.rpartition(".")[0] + ".pdiparams.info"
+            if path.name in (inference_files(program, files).combined, info):
+                return read_inference(program, files)
+    return read_blob(blob)
+
+
+def read_blob(blob: Blob) -> Checkpoint:
+    """One file by itself, which may be an archive."""
+    head = blob.head()
+    if sniff(head) != "tar":
+        return _read_file(blob)
+    with blob.reader() as reader:
+        members = read_archive(reader)
+    folders: dict[str, dict[str, Blob]] = {}
+    for member, content in sorted(members.items()):
+        folder, _, name = member.rpartition("/")
+        if not name.startswith("."):
+            folders.setdefault(folder, {})[name] = Blob(f"{member} in {blob.name}", content)
+    inner = read_folders(blob.name, folders, _read_file)
+    return replace(inner, format=f"{inner.format} in {'tar.gz' if head[0] == 0x1F else 'tar'}")
+
+
+def _read_file(blob: Blob) -> Checkpoint:
+    head = blob.head()
+    with blob.reader() as reader:
+        match sniff(head):
+            case "pickle":
+                return read_pickle(reader)
+            case "zip":
+                return read_torch_zip(reader)
+            case "safetensors":
+                return read_safetensors(reader)
+            case "stream":
+                return nameless(read_stream(reader))
+            case "pir" | "legacy":
+                return read_inference("program", {"program": blob})
+        raise not_a_checkpoint(head)
+
+
+def format_for(path: Path, format: str | None) -> str:
+    """`format` if it can be written, or the one that the path's suffix suggests."""
+    chosen = format.lower() if format else _BY_SUFFIX.get(path.suffix.lower())
+    if chosen is None or chosen not in WRITABLE:
+        what = f"unknown format {format!r}" if format else f"the name {path.name} does not say which format to write"
+        raise CheckpointError(f"{what}: choose {', '.join(WRITABLE)} with --format")
+    return chosen
+
+
+def write(checkpoint: Checkpoint, path: str | Path, format: str | None = None) -> None:
+    """Write atomically, as Paddle would. A combined file and a folder go by parameter name."""
+    path = Path(path)
+    format = format_for(path, format)
+    if not checkpoint.named and format != "combined":
+        raise CheckpointError(f"{format} needs names, and these tensors have none: convert the program beside them")
+    with replacing(path) as draft:
+        if format == "folder":
+            write_folder(checkpoint, draft)
+        elif format == "safetensors":
+            write_safetensors(checkpoint, draft)
+        else:
+            with draft.open("wb") as file:
+                if format == "pdparams":
+                    write_pdparams(checkpoint, file)
+                else:
+                    keys = sorted(checkpoint.tensors, key=lambda key: checkpoint.parameter_names.get(key, key))
+                    write_stream((checkpoint.tensors[key] for key in keys), file)

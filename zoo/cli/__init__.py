@@ -9,7 +9,7 @@ import typer
 
 from checkpoints.errors import ZooError
 from serving.errors import MissingPackageError
-from zoo.cli import cards, check, export, fetch, predict, serve, validate
+from zoo.cli import cards, check, convert, export, fetch, inspect, predict, serve, validate
 from zoo.cli.terminal import BAD_INPUT, keep_stdout_for_results, say
 
 _OPTIONAL_PACKAGES = (
@@ -30,6 +30,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command("check")(check.run)
 app.command("list")(cards.run)
 app.command("fetch")(fetch.run)
+app.command("inspect")(inspect.run)
+app.command("convert")(convert.run)
 app.command("predict")(predict.run)
 app.command("validate")(validate.run)
 app.command("export")(export.run)

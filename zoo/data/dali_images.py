@@ -19,7 +19,7 @@ from zoo.data.dali import (
     to_numpy,
 )
 from zoo.data.loaders import Loaded, attempt_each
-from zoo.data.media import Limits, Media, read_image_bytes
+from zoo.data.media import Limits, Media, read_bytes
 from zoo.data.pictures import decode_image, open_image
 
 # DALI paints the missing part of a cut file grey, so only files with their closing bytes go to it.
@@ -67,7 +67,7 @@ class DaliImages:
             return self._run([self._decoded_sample(media)])
 
     def _sample(self, media: Media) -> Sample:
-        encoded = read_image_bytes(media, self._limits)
+        encoded = read_bytes(media, self._limits.image_bytes)
         with open_image(encoded, self._limits) as image:
             plain = (
                 image.format in _ENDINGS

@@ -14,6 +14,7 @@ from checkpoints.errors import ZooError
 from checkpoints.recipe import Recipe
 from serving.devices import CPU, Device
 from serving.errors import MissingPackageError
+from zoo.data.clips import read_frames
 from zoo.data.media import FILE_LIMITS, Limits, Media, MediaError
 from zoo.data.pictures import decode_image, prepare
 
@@ -52,9 +53,11 @@ def open_loader(
     check_loader(name)
     if name == "reference":
         return ReferenceLoader(recipe, threads, limits)
+    from zoo.data.dali_clips import DecodedClips, FedClips
     from zoo.data.dali_images import DaliImages
 
-    return DaliImages(recipe, batch_size, threads, device, limits)
+    clips = FedClips if device == CPU else DecodedClips
+    return (DaliImages if recipe.frames is None else clips)(recipe, batch_size, threads, device, limits)
 
 
 class ReferenceLoader:
@@ -68,7 +71,10 @@ class ReferenceLoader:
         return Loaded(np.array(samples, np.float32).reshape(-1, *self._recipe.shape), failures)
 
     def _sample(self, media: Media) -> Array:
-        return prepare(decode_image(media, self._limits), self._recipe)
+        if self._recipe.frames is None:
+            return prepare(decode_image(media, self._limits), self._recipe)
+        frames = read_frames(media, self._recipe.frame_numbers, self._limits, seek=False)
+        return np.stack([prepare(frame, self._recipe) for frame in frames])
 
 
 def attempt_each(

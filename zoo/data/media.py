@@ -29,6 +29,7 @@ class MediaError(ZooError):
 @dataclass(frozen=True)
 class Limits:
     image_bytes: int = 512 << 20
+    clip_bytes: int = 16 << 30
     pixels: int = 170_000_000
     frames: int = 1_000_000
 
@@ -42,15 +43,22 @@ class Limits:
 FILE_LIMITS = Limits()
 
 
-def read_image_bytes(media: Media, limits: Limits) -> bytes:
+def check_file(media: Media, most_bytes: int) -> None:
     try:
         if isinstance(media, Path) and not media.is_file():
             raise MediaError("not a regular file" if media.exists() else "no such file")
         size = len(media) if isinstance(media, bytes) else media.stat().st_size
-        if size > limits.image_bytes:
-            raise MediaError(f"{size:,} bytes is over the limit of {limits.image_bytes:,}")
-        if not size:
-            raise MediaError("the file is empty")
+    except OSError as error:
+        raise MediaError(str(error.strerror).lower()) from None
+    if size > most_bytes:
+        raise MediaError(f"{size:,} bytes is over the limit of {most_bytes:,}")
+    if not size:
+        raise MediaError("the file is empty")
+
+
+def read_bytes(media: Media, most_bytes: int) -> bytes:
+    check_file(media, most_bytes)
+    try:
         return media if isinstance(media, bytes) else media.read_bytes()
     except OSError as error:
         raise MediaError(str(error.strerror).lower()) from None

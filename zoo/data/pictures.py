@@ -9,7 +9,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from checkpoints.checkpoint import Array
 from checkpoints.recipe import Recipe
-from zoo.data.media import FILE_LIMITS, Limits, Media, MediaError, read_image_bytes
+from zoo.data.media import FILE_LIMITS, Limits, Media, MediaError, read_bytes
 
 # Pillow would otherwise try every plug-in, some of which start other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000")
@@ -40,7 +40,7 @@ def open_image(encoded: bytes, limits: Limits) -> Iterator[Image.Image]:
 
 def decode_image(media: Media, limits: Limits = FILE_LIMITS) -> Array:
     """Upright RGB pixels [H, W, 3]: the first frame of an animation, without any alpha channel."""
-    with open_image(read_image_bytes(media, limits), limits) as image:
+    with open_image(read_bytes(media, limits.image_bytes), limits) as image:
         image.load()
         upright = ImageOps.exif_transpose(image) if image.getexif() else image
         if upright.mode.startswith("I"):  # Pillow's own conversion clips 16 bits instead of scaling them

@@ -1,7 +1,10 @@
 """Seeded inputs that cost as much to decode as real ones."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
+import av
 import numpy as np
 from PIL import Image
 
@@ -43,6 +46,35 @@ def write_photos(folder: Path, count: int, seed: int = 0) -> list[Path]:
     return files
 
 
+def panning(picture: Array, count: int, width: int, height: int) -> Iterator[Array]:
+    """The frames of a camera that moves across `picture` from corner to corner."""
+    for number in range(count):
+        top, left = (spare * number // count for spare in (picture.shape[0] - height, picture.shape[1] - width))
+        yield picture[top : top + height, left : left + width]
+
+
+def write_clip(path: Path, frames: Iterable[Array], codec: str = "libx264") -> Path:
+    """A clip at 30 frames a second, with the encoder's usual keyframes and B-frames."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path.absolute()), "w") as container:
+        stream: Any = container.add_stream(codec, rate=30, options={"preset": "veryfast"} if "x26" in codec else {})
+        for number, pixels in enumerate(frames):
+            if not number:
+                stream.height, stream.width = pixels.shape[:2]
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")))
+        container.mux(stream.encode())
+    return path
+
+
+def write_clips(folder: Path, count: int, seed: int = 0) -> list[Path]:
+    """Ten seconds of H.264 each, at the 340x256 to which Kinetics is usually scaled."""
+    random = np.random.default_rng(seed)
+    return [
+        write_clip(folder / f"{number:05d}.mp4", panning(photo_like(random, 940, 556), 300, 340, 256))
+        for number in range(count)
+    ]
+
+
 def write_samples(folder: Path, recipe: Recipe) -> list[Path]:
     """Enough files of the kind that `recipe` takes to time a loader on."""
-    return write_photos(folder, 16)
+    return write_photos(folder, 16) if recipe.frames is None else write_clips(folder, 2)

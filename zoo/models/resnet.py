@@ -6,6 +6,7 @@ parameters, and the parameters hang in whatever tree the checkpoint's keys spell
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,13 @@ class ResNet(paddle.nn.Layer):  # type: ignore[misc]
         super().__init__()
         self.topology = weights.topology
         self.feature_scale = feature_scale
+        self.notes = weights.notes
+        """What loading set aside or replaced."""
+        self._origin = replace(weights, tensors={})
+        self._stored_types = {name: tensor.dtype for name, tensor in weights.tensors.items()}
+        self._scope: Any = None
+        # PIR values dangle once their program is freed.
+        self._program = None if paddle.in_dynamic_mode() else paddle.static.default_main_program()
         self.tensors: dict[str, Tensor] = {}
         """The parameters by canonical name."""
         # A fresh name space lets a second model take the same parameter names.
@@ -52,12 +60,25 @@ class ResNet(paddle.nn.Layer):  # type: ignore[misc]
 
     def assign(self, weights: Weights, place: Any) -> None:
         """Copy the values in: into the tensors themselves, or in a static graph into the global scope."""
+        self._scope = None if paddle.in_dynamic_mode() else paddle.static.global_scope()
         for name, parameter in self.tensors.items():
             value = np.ascontiguousarray(weights.tensors[name], np.float32)
-            if paddle.in_dynamic_mode():
+            if self._scope is None:
                 parameter.set_value(value)
             else:
-                paddle.static.global_scope().var(weights.parameter_names[name]).get_tensor().set(value, place)
+                self._scope.var(self._origin.parameter_names[name]).get_tensor().set(value, place)
+
+    def snapshot(self) -> Weights:
+        """The present values. Each is in the type that it was stored in, where that loses nothing."""
+        tensors = {}
+        for name, parameter in self.tensors.items():
+            if self._scope is None:
+                value = parameter.numpy()
+            else:
+                value = np.array(self._scope.find_var(self._origin.parameter_names[name]).get_tensor())
+            stored = value.astype(self._stored_types[name], copy=False)
+            tensors[name] = stored if stored is value or np.array_equal(stored.astype(np.float32), value) else value
+        return replace(self._origin, tensors=tensors, notes=())
 
     def forward(self, x: Tensor) -> Tensor:
         for _, output in self.layers(x):  # noqa: B007
@@ -67,7 +88,7 @@ class ResNet(paddle.nn.Layer):  # type: ignore[misc]
     def layers(self, x: Tensor) -> Iterator[tuple[str, Tensor]]:
         """The output of the stem, of each block and of the head, by name."""
         if self.topology.channels > 3:
-            x = paddle.concat([x, paddle.zeros_like(x[:, :1])], axis=1)
+            x = paddle.concat([x, 0 * x[:, :1]], axis=1)
         x = F.max_pool2d(F.relu(self.conv_norm(x, self.topology.stem)), 3, stride=2, padding=1)
         yield "conv1", x
         for block in self.topology.blocks:

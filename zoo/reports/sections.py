@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 from PIL import Image
 
+from zoo.data.clips import read_frames
 from zoo.data.media import MediaError
 from zoo.data.pictures import decode_image
 
@@ -36,7 +37,7 @@ def accuracy_sections(table: pd.DataFrame, root: Path, video: bool) -> dict[str,
 
 def _thumbnail(path: Path, video: bool) -> str:
     try:
-        image = Image.fromarray(decode_image(path))
+        image = Image.fromarray(read_frames(path, lambda count: [count // 2])[0] if video else decode_image(path))
     except MediaError:
         return ""  # it was readable when it was scored; the report does without it
     image.thumbnail((280, 280))

@@ -1,0 +1,91 @@
+"""Inference programs: the protocol buffer of `__model__` and `.pdmodel`, and PIR's JSON."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from checkpoints.checkpoint import Program, Spec
+from checkpoints.formats.blobs import FormatError, Reader, cut_short, damaged
+from checkpoints.formats.wire import Message, tensor_description
+
+MAX_PROGRAM_BYTES = 1 << 30
+_DENSE_TENSOR = 7
+_PIR_TYPES = {
+    **{"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64", "bool": "bool", "ui8": "uint8"},
+    **{"i8": "int8", "i16": "int16", "i32": "int32", "i64": "int64", "c64": "complex64", "c128": "complex128"},
+}
+
+
+def read_program(reader: Reader) -> Program:
+    if reader.size > MAX_PROGRAM_BYTES:
+        raise FormatError(f"is larger than {MAX_PROGRAM_BYTES >> 30} GiB, the limit for a program")
+    content = reader.read(reader.size)
+    return _legacy(content) if content.startswith(b"\n") and b"\x08\x00\x10" in content[:9] else _pir(content)
+
+
+def _by_name(specs: Iterable[Spec]) -> tuple[Spec, ...]:
+    return tuple(spec for _, spec in sorted({spec.name: spec for spec in specs}.items()))
+
+
+def _legacy(content: bytes) -> Program:
+    program = Message(content, whole_file=True)
+    blocks = program.messages(1)
+    dense, parameters = {}, []
+    for block in reversed(blocks):
+        for variable in block.messages(3):
+            if (kind := variable.message(2)).integer(1) == _DENSE_TENSOR:
+                dense[variable.text(1)] = kind.message(3).message(1)
+                if variable.integer(3):
+                    parameters.append(_spec(variable.text(1), dense[variable.text(1)]))
+    ends: dict[str, list[tuple[int, str]]] = {"feed": [], "fetch": []}
+    for operator in blocks[0].messages(4) if blocks else []:
+        if (name := operator.text(3)) in ends:
+            column = sum(attribute.integer(3) for attribute in operator.messages(4) if attribute.text(1) == "col")
+            ends[name].append((column, operator.message(2 if name == "feed" else 1).text(2)))
+    for _, name in (*ends["feed"], *ends["fetch"]):
+        if name not in dense:
+            raise FormatError(f"has an input or output, {name!r}, that is not a dense tensor")
+    inputs, outputs = (tuple(_spec(name, dense[name]) for _, name in sorted(end)) for end in ends.values())
+    return Program("legacy", program.message(4).integer(1), inputs, outputs, _by_name(parameters))
+
+
+def _spec(name: str, description: Message) -> Spec:
+    dtype, shape = tensor_description(description)
+    return Spec(name, shape, dtype.name)
+
+
+def _pir(content: bytes) -> Program:
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        whole = content.rstrip().endswith(b"}") and content.count(b"{") == content.count(b"}")
+        raise (damaged(f"it is not valid JSON ({error})") if whole else cut_short("its JSON does not end")) from None
+    inputs, outputs, parameters = [], [], []
+    try:
+        if document["base_code"]["magic"] != "pir":
+            raise ValueError
+        for operator in document["program"]["regions"][0]["blocks"][0]["ops"]:
+            if operator["#"] == "p":
+                parameters.append(_pir_spec(operator["A"][3], operator["O"]))
+            elif (kind := operator["#"].partition(".")[2]) in ("data", "feed", "fetch"):
+                attributes = {attribute["N"]: attribute["AT"].get("D") for attribute in operator["A"]}
+                spec = _pir_spec(attributes["name"], operator["O"][0])
+                if kind == "fetch":
+                    outputs.append((int(attributes["col"]), spec))
+                elif any(a["N"] == "persistable" and a["AT"]["D"][0]["D"] for a in operator.get("OA", [])):
+                    parameters.append(spec)
+                else:
+                    inputs.append(spec)
+        version = int(document["base_code"]["version"])
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
+        raise damaged("it is JSON, but not laid out as a PIR program") from None
+    ordered = tuple(spec for _, spec in sorted(outputs, key=lambda output: output[0]))
+    return Program("pir", version, tuple(inputs), ordered, _by_name(parameters))
+
+
+def _pir_spec(name: object, value: Any) -> Spec:
+    element, shape = value["TT"]["D"][:2]
+    code = element["#"].partition(".t_")[2]
+    if not isinstance(name, str):
+        raise TypeError
+    return Spec(name, tuple(map(int, shape)), _PIR_TYPES.get(code, code))
