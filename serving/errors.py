@@ -1,3 +1,5 @@
+import re
+
 from checkpoints.errors import ZooError
 
 
@@ -10,3 +12,11 @@ class MissingPackageError(ZooError):
         super().__init__(
             f"{package} is not installed: install paddle-zoo with its `cpu` or `gpu` extra, as in: pip install '.[cpu]'"
         )
+
+
+def summary(error: BaseException) -> str:
+    """One line of any exception. Paddle's bury their cause under a stack trace and hints."""
+    text = str(error).rpartition("Error Message Summary:")[2]
+    lines = [line.strip() for line in text.splitlines() if any(map(str.isalnum, line))]
+    cause = next((line for line in lines if re.match(r"\(\w+\) |\w+Error: ", line)), lines[0] if lines else "")
+    return f"{type(error).__name__}: {re.sub(r' [(]at /[^)]*[)]', '', cause)}"[:500].removesuffix(": ")

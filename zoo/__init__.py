@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from zoo.deployment.export import export as export
     from zoo.deployment.serve import serve as serve
     from zoo.evaluation.check import check as check
+    from zoo.evaluation.compare import compare as compare
     from zoo.evaluation.predict import predict as predict
     from zoo.evaluation.validate import validate as validate
     from zoo.models.loading import load as load
@@ -25,6 +26,7 @@ _HOMES = {
     "ZooError": "checkpoints.errors",
     "card_names": "checkpoints.card",
     "check": "zoo.evaluation.check",
+    "compare": "zoo.evaluation.compare",
     "convert": "checkpoints.conversion",
     "export": "zoo.deployment.export",
     "fetch": "checkpoints.loading",

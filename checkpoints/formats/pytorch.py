@@ -2,7 +2,6 @@
 
 import io
 import zipfile
-import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -91,7 +90,7 @@ def read_torch_zip(reader: Reader) -> Checkpoint:
         try:
             with archive.open(members[name]) as member:
                 return member.read(members[name].file_size + 1)
-        except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, OSError, RuntimeError, ValueError) as error:
+        except Exception as error:  # zipfile and its decompressors have no one exception for damage
             raise damaged(f"its member {name} cannot be read ({error})") from None
 
     if "byteorder" in members and read("byteorder") != b"little":

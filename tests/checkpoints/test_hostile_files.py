@@ -7,6 +7,7 @@ import random
 import struct
 import tarfile
 import tracemalloc
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -78,3 +79,11 @@ def test_mutated_files_are_read_or_refused(data):
     chance = random.Random(0)
     outcomes = [fuzzing.read(fuzzing.mutated(seed, chance)) for seed in corpus for _ in range(300)]
     assert 0.3 < outcomes.count(None) / len(outcomes) < 1
+
+
+def test_a_zip_member_at_an_impossible_offset():
+    """Found by fuzzing."""
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("a/data.pkl", b"")
+        archive.filelist[0].header_offset = 2**64 - 1
+    refused(packed.getvalue(), "cannot be read")

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from zoo.cli import options
+from zoo.cli.compare import show_comparison
 from zoo.cli.terminal import exit_with, show, show_json, show_notes, show_table, show_verdict, working
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ def run(
     threads: options.Threads = None,
     batch_size: options.BatchSize = None,
     expect: options.Expect = None,
+    baseline: Annotated[Path | None, Option(help="A run folder on the same data to judge against.")] = None,
+    diagnose: Annotated[bool, Option("--diagnose", help="If accuracy is short, look for the cause.")] = False,
     margin: options.Margin = 0.01,
     max_skipped: Annotated[float, Option(help="The share of unreadable files above which the run fails.")] = 0.01,
     out: options.Out = None,
@@ -49,6 +52,8 @@ def run(
             threads=threads,
             batch_size=batch_size,
             expect=expect,
+            baseline=baseline,
+            diagnose=diagnose,
             margin=margin,
             max_skipped=max_skipped,
             out=out,
@@ -61,6 +66,12 @@ def run(
         show_json(result)
     else:
         show_accuracy(result)
+        if result.comparison:
+            show_comparison(result.comparison)
+        if result.diagnosis:
+            show(f"diagnosis: {result.diagnosis.cause or 'unexplained'}: {result.diagnosis.detail}")
+        elif diagnose:
+            show("diagnosis: none, since nothing looks wrong")
         show_notes([*result.notes, *([f"resumed after {result.resumed:,} samples"] if result.resumed else [])])
         show_verdict(result.verdict, result.reason, result.folder)
     exit_with(result.verdict)

@@ -1,5 +1,6 @@
 """A labelled data set, from class folders or from a list."""
 
+import re
 import statistics
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -112,7 +113,8 @@ def _lists_classes(path: Path, vocabulary: Vocabulary) -> bool:
         names = list(read_class_file(path).values())
         if len(names) <= 2 * len(vocabulary.classes) and not any(map(NAMES_MEDIA, names)):
             known = {name for name in names if not name.isdecimal() and vocabulary.candidates(name)}
-            return len(known) > 0.9 * len(names)
+            # In a class list nothing stands before the synset; in a list of files the file does.
+            return len(known) > 0.9 * len(names) and not re.search(r"[\s,;]n\d{8}\b", names[-1])
     return False
 
 

@@ -49,7 +49,7 @@ def summarise(table: pd.DataFrame) -> Accuracy:
 def judge(
     accuracy: Accuracy, card: Card, dataset: Dataset, expect: float | None, margin: float, max_skipped: float
 ) -> list[Judgement]:
-    judgements = [Judgement("measured", "there is nothing to compare the accuracy with (see --expect)")]
+    judgements = [Judgement("measured", "give --expect or a baseline run to have the accuracy judged")]
     if len(accuracy.skipped) > max_skipped * len(dataset):
         share = f"{len(accuracy.skipped):,} of {len(dataset):,} files"
         judgements.append(Judgement("fail", f"{share} were skipped, over the {100 * max_skipped:g}% allowed"))

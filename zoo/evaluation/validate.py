@@ -3,16 +3,24 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from checkpoints.card import Card, load_card
 from checkpoints.errors import ZooError
 from checkpoints.progress import Progress, silent
 from zoo.data.dataset import read_dataset
 from zoo.data.loaders import DEFAULT_LOADER
+from zoo.data.media import fingerprint
 from zoo.evaluation.accuracy import Accuracy, judge, summarise
+from zoo.evaluation.compare import Comparison, against, pair
+from zoo.evaluation.diagnosis import Diagnosis, Patient, by_accuracy, by_logits
 from zoo.evaluation.journal import discard_journal
 from zoo.evaluation.scoring import score
-from zoo.evaluation.verdicts import DEFAULT_MARGIN, DEFAULT_MAX_SKIPPED, Verdict, check_fraction, combine
-from zoo.reports.folder import choose_folder, write_run
+from zoo.evaluation.statistics import accuracy_interval
+from zoo.evaluation.verdicts import DEFAULT_MARGIN, DEFAULT_MAX_SKIPPED, Judgement, Verdict, check_fraction, combine
+from zoo.reports.folder import LOGITS, choose_folder, write_run
+from zoo.reports.runs import Run, read_run
 from zoo.reports.sections import accuracy_sections
 from zoo.runtime.cluster import Cluster
 from zoo.runtime.runners import DEFAULT_RUNNER
@@ -28,6 +36,9 @@ class Validation(Accuracy):
     notes: list[str]
     resumed: int
     samples_per_second: float | None
+    comparison: Comparison | None
+    diagnosis: Diagnosis | None
+    """None unless asked for, and for a healthy run."""
     folder: Path
 
 
@@ -46,6 +57,8 @@ def validate(
     threads: int | None = None,
     batch_size: int | None = None,
     expect: float | None = None,
+    baseline: str | Path | None = None,
+    diagnose: bool = False,
     margin: float = DEFAULT_MARGIN,
     max_skipped: float = DEFAULT_MAX_SKIPPED,
     out: str | Path | None = None,
@@ -67,7 +80,11 @@ def validate(
         data, record.class_table, video=video, labels=labels, class_file=classes, numbering=numbering
     )
     dataset = dataset.subset(limit or len(dataset))
-    folder = choose_folder(out, "validate")
+    earlier = None if baseline is None else read_run(baseline)
+    if earlier:  # other data is refused now, and not after the run
+        prints = [fingerprint(dataset.path(index)) for index in range(len(dataset))]
+        pair(earlier, pd.DataFrame({"file": dataset.files, "fingerprint": prints, "label": dataset.labels}))
+    folder = choose_folder(out, "validate", keep=[earlier.folder] if earlier else [])
     cluster = Cluster.from_environment()
     threads = cluster.threads if threads is None else threads
     with open_session(record, weights, runner, loader, device, threads, batch_size, progress) as session:
@@ -81,15 +98,22 @@ def validate(
         result = None
         if scores is not None:
             accuracy = summarise(scores.table)
-            judgement = combine(judge(accuracy, record, dataset, expect, margin, max_skipped))
+            judgements = judge(accuracy, record, dataset, expect, margin, max_skipped)
+            patient = Patient(session, dataset, scores.table, np.load(folder / LOGITS, mmap_mode="r"), progress)
+            comparison = against(earlier, scores.table, patient.logits, margin) if earlier else None
+            if comparison:
+                judgements.append(Judgement(comparison.verdict, comparison.reason))
+            diagnosis = _diagnose(patient, earlier, expect, margin) if diagnose else None
             result = Validation(
                 **vars(accuracy),
-                **vars(judgement),
+                **vars(combine(judgements)),
                 data=Path(data).absolute(),
                 split=dataset.split,
                 notes=[*dataset.notes, *session.notes],
                 resumed=scores.resumed,
                 samples_per_second=scores.samples_per_second,
+                comparison=comparison,
+                diagnosis=diagnosis,
                 folder=folder,
             )
             sections = accuracy_sections(scores.table, dataset.root, video)
@@ -98,3 +122,15 @@ def validate(
     discard_journal(folder)
     assert result is not None
     return result
+
+
+def _diagnose(patient: Patient, baseline: Run | None, expect: float | None, margin: float) -> Diagnosis | None:
+    if baseline and ((found := by_logits(patient, baseline)) or expect is None):
+        return found
+    if expect is not None:
+        return by_accuracy(patient, expect - margin)
+    # On other data than its own split, a published figure only says when to start looking.
+    published, scored = patient.session.card.accuracy, patient.table[patient.table.skipped == ""]
+    if published and accuracy_interval(int(scored.top1_correct.sum()), len(scored))[1] >= published.top1:
+        return None
+    return by_accuracy(patient, published.top1 - margin if published else None)

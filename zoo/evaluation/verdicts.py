@@ -44,7 +44,7 @@ def against_published(correct: int, listed: int, published: float) -> Judgement:
 
 def against_expected(interval: Interval, expected: float, margin: float) -> Judgement:
     span = f"top-1 is between {interval[0]:.2%} and {interval[1]:.2%}"
-    floor = f"{expected - margin:.2%} (the expected {expected:.2%} less a margin of {100 * margin:g} points)"
+    floor = f"{expected - margin:.2%}, the expected {expected:.2%} less the margin"
     return _against_floor(interval, expected - margin, span, floor)
 
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -20,9 +20,11 @@ RESULT, SAMPLES, LOGITS, REPORT = "result.json", "samples.csv", "logits.npy", "r
 _FORMULA = r"^(?=[=+\-@\t\r])"
 
 
-def choose_folder(out: str | Path | None, job: str) -> Path:
+def choose_folder(out: str | Path | None, job: str, keep: Iterable[Path] = ()) -> Path:
     """`out`, or a new name under ./runs. Nothing is made yet, but a place that will not do is refused."""
     folder = Path(out) if out is not None else Path("runs") / f"{job}-{datetime.now():%Y%m%d-%H%M%S}-{os.getpid()}"
+    if folder.resolve() in map(Path.resolve, keep):
+        raise ZooError(f"--out {folder} would overwrite a run that this job reads: name another folder")
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise ZooError(f"cannot write the run folder {folder}: {nearest} is not a writable folder")

@@ -1,0 +1,110 @@
+"""Validation with the real weights: python -m tests.proofs.validation VAL_FOLDER [same] [causes] [scale]"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pandas as pd
+
+import zoo
+from checkpoints.card import DEFAULT_CARD
+from checkpoints.progress import silent
+from tests.support import ZOO, wait_for, zoo_json
+from zoo.data.dataset import read_dataset
+from zoo.evaluation.scoring import score
+from zoo.runtime.cluster import Cluster
+from zoo.runtime.session import open_session
+from zoo.workloads.models import inference
+from zoo.workloads.timing import measure
+
+CARD = zoo.load_card(DEFAULT_CARD)
+
+
+def same(data):
+    common = ["validate", DEFAULT_CARD, "--data", str(data), "--limit", "70", "--loader", "reference"]
+    zoo_json(*common, "--out", "base")
+
+    def report(name, folder):
+        result = zoo.compare("base", folder)
+        print(f"{name}: {len(result.changed)} changed, logits within {result.largest_logit_difference:.1e}")
+        assert not result.changed
+
+    with zoo.serve() as server:
+        runners = ["eager", "legacy", "pir", server.endpoints.url("http"), server.endpoints.url("grpc")]
+        for option in [*(("--runner", name) for name in runners), *(("--batch-size", n) for n in (1, 7, 64))]:
+            report(option, zoo_json(*common, *option)["folder"])
+    launch = [sys.executable, "-m", "paddle.distributed.launch", "--master", "127.0.0.1:29617", "--host", "127.0.0.1"]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    subprocess.run(
+        [*launch, "--nproc_per_node", "2", ZOO, *common, "--out", "two"], env=environment, capture_output=True
+    )
+    report("2 processes", "two")
+    with subprocess.Popen([ZOO, *common, "--out", "killed"], stderr=subprocess.DEVNULL) as process:
+        wait_for(lambda: any(file.stat().st_size > 80_000 for file in Path("killed").glob("journal/*.records")))
+        process.kill()
+    report(f"resumed after {zoo_json(*common, '--out', 'killed')['resumed']}", "killed")
+
+
+def causes(data):
+    def plant(name, options, **recipe):
+        card = CARD.model_copy(update={"recipe": CARD.recipe.model_copy(update=recipe)})
+        result = zoo.validate(card, data, diagnose=True, **options)
+        print(
+            f"{name}: top-1 {result.top1:.1%}:", result.diagnosis and (result.diagnosis.cause, result.diagnosis.detail)
+        )
+
+    plant("scaling", {"limit": 60}, divisor=1.0)
+    plant("mean and std", {"expect": 0.83}, mean=(0.5,) * 3, std=(0.5,) * 3)
+    plant("no normalisation", {"expect": 0.83, "limit": 200}, mean=(0.0,) * 3, std=(1.0,) * 3)
+    dataset = read_dataset(data, CARD.class_table)
+    pd.DataFrame({"file": dataset.files, "label": dataset.labels - 1}).query("label >= 0").to_csv("l.csv", index=False)
+    plant("labels", {"labels": "l.csv", "limit": 40})
+    zoo.validate(CARD, data, limit=24, out="few")
+    plant("resize filter", {"limit": 24, "baseline": "few"}, filter="pillow-bilinear")
+    plant("crop", {"limit": 24, "baseline": "few"}, resize=256)
+    plant("healthy", {"limit": 24, "baseline": "few"})
+
+
+def scale(data):
+    dataset, ratios = read_dataset(data, CARD.class_table), []
+    with open_session(CARD, None, "inference", "dali", None, None, None, silent) as session:
+        described, alone = session.describe(), inference(CARD, session.runner, session.batch_size)
+        for turn in range(5):
+            rate = score(
+                session, described, dataset.subset(120), Path(f"t{turn}"), Cluster(), silent
+            ).samples_per_second
+            ratios.append(rate / measure("", alone, 4).items_per_second)
+    print(
+        f"end to end against the model alone: median {statistics.median(ratios):.2f} of", [round(r, 2) for r in ratios]
+    )
+    for copies in (1, 10):
+        for copy in range(copies):
+            Path(f"d{copies}").mkdir(exist_ok=True)
+            Path(f"d{copies}/{copy}").symlink_to(dataset.root)
+        rows = (
+            f"{c}/{file} {label}\n"
+            for c in range(copies)
+            for file, label in zip(dataset.files, dataset.labels, strict=True)
+        )
+        Path(f"d{copies}/list").write_text("".join(rows))
+        process = subprocess.Popen(
+            [ZOO, "validate", DEFAULT_CARD, "--data", f"d{copies}/list"], stdout=subprocess.DEVNULL
+        )
+        print(f"{copies * len(dataset)} images: peak {os.wait4(process.pid, 0)[2].ru_maxrss >> 10} MiB")
+    Path("big/0").mkdir(parents=True)
+    Path("big/0/0.JPEG").touch()
+    Path("big/list").write_text("".join(f"{n % 1000}/{n}.JPEG {n % 1000}\n" for n in range(1_300_000)))
+    start = time.perf_counter()
+    print(len(read_dataset("big/list", CARD.class_table)), f"rows in {time.perf_counter() - start:.1f} s")
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1]).absolute()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        for part in sys.argv[2:] or ("same", "causes", "scale"):
+            {"same": same, "causes": causes, "scale": scale}[part](folder)
