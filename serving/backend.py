@@ -1,28 +1,113 @@
-"""The Triton backend named "paddle". Triton's Python stub imports this file."""
+"""The Triton backend named "paddle". Triton's Python stub imports this file; the work is in serving.model."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import triton_python_backend_utils as triton
 
-from serving.devices import CPU, find_device
-from serving.predictor import Predictor
+from checkpoints.checkpoint import Array
+from checkpoints.errors import ZooError
+from checkpoints.formats.blobs import BFLOAT16
+from serving.model import Model, Refusal
+from serving.paddle_import import import_paddle
+from serving.programs import find_program
+from serving.signature import completion
+
+_COUNTERS = {
+    "paddle_predictor_calls_total": "Calls of the Paddle predictor",
+    "paddle_predictor_rows_total": "Rows in all calls of the Paddle predictor",
+    # Triton 2.51 counts every answered request of a Python backend as a success, errors included.
+    "paddle_request_errors_total": "Requests that the Paddle backend refused, failed or dropped",
+}
+
+
+@contextmanager
+def _plainly() -> Iterator[None]:
+    try:
+        yield
+    except ZooError as error:
+        raise triton.TritonModelException(str(error)) from None
+
+
+def error_response(reason: str, code: str) -> Any:
+    return triton.InferenceResponse(error=triton.TritonError(reason, getattr(triton.TritonError, code)))
 
 
 class TritonPythonModel:
+    @staticmethod
+    def auto_complete_config(config: Any) -> Any:
+        """Runs in a process of its own, and without Paddle."""
+        given = config.as_dict()
+        with _plainly():
+            program = find_program(Path(triton.get_model_dir()), given.get("default_model_filename", "")).program
+            added = completion(given, program)
+        if "max_batch_size" in added:
+            config.set_max_batch_size(added["max_batch_size"])
+        if "dynamic_batching" in added:
+            config.set_dynamic_batching()
+            config.as_dict()["dynamic_batching"] |= added["dynamic_batching"]  # the queue's limit has no setter
+        for tensor in added["input"]:
+            config.add_input(tensor)
+        for tensor in added["output"]:
+            config.add_output(tensor)
+        return config
+
     def initialize(self, args: dict[str, str]) -> None:
-        config = json.loads(args["model_config"])
-        self.inputs = [tensor["name"] for tensor in config["input"]]
-        self.outputs = [tensor["name"] for tensor in config["output"]]
-        on_gpu = args["model_instance_kind"] == "GPU"
-        device = find_device(f"gpu:{args['model_instance_device_id']}") if on_gpu else CPU
-        self.predictor = Predictor(Path(triton.get_model_dir()), device)
+        gpu = int(args["model_instance_device_id"]) if args["model_instance_kind"] == "GPU" else None
+        with _plainly():
+            self.model = Model(Path(triton.get_model_dir()), json.loads(args["model_config"]), gpu)
+        for warning in self.model.warnings:
+            triton.Logger.log_warn(f"paddle backend, {args['model_name']}: {warning}")
+        labels = {"model": args["model_name"], "version": args["model_version"]}
+        try:
+            self.families = [triton.MetricFamily(*entry, triton.MetricFamily.COUNTER) for entry in _COUNTERS.items()]
+            self.counters = [family.Metric(labels) for family in self.families]
+        except triton.TritonModelException:  # the server runs with --allow-metrics=false
+            self.counters = []
 
     def execute(self, requests: list[Any]) -> list[Any]:
+        live = [number for number, request in enumerate(requests) if not request.is_cancelled()]
+        model = self.model
+        inputs = [{tensor.name(): self._array(tensor) for tensor in requests[number].inputs()} for number in live]
+        answers = dict(zip(live, model.answer(inputs), strict=True))
+        errors = len(requests) - sum(isinstance(answer, dict) for answer in answers.values())
+        for counter, amount in zip(self.counters, (model.calls, model.rows, errors), strict=False):
+            if amount:
+                counter.increment(amount)
+        model.calls = model.rows = 0
         responses = []
-        for request in requests:
-            arrays = self.predictor([triton.get_input_tensor_by_name(request, n).as_numpy() for n in self.inputs])
-            tensors = [triton.Tensor(name, array) for name, array in zip(self.outputs, arrays, strict=True)]
-            responses.append(triton.InferenceResponse(tensors))
+        for number, request in enumerate(requests):
+            answer = answers.get(number)
+            if answer is None:
+                responses.append(error_response("the request was cancelled", "CANCELLED"))
+            elif isinstance(answer, Refusal):
+                responses.append(error_response(answer.reason, "INVALID_ARG" if answer.invalid else "INTERNAL"))
+            else:
+                names = request.requested_output_names() or answer
+                responses.append(triton.InferenceResponse([_tensor(name, answer[name]) for name in names]))
         return responses
+
+    def finalize(self) -> None:
+        # In this order, and now: the stub is gone by the time that the interpreter would free them.
+        self.counters = []
+        self.families = []
+        del self.model
+
+    def _array(self, tensor: Any) -> Array:
+        wide = not any(port.name == tensor.name() and port.spec.dtype == "bfloat16" for port in self.model.inputs)
+        if wide and tensor.is_cpu():
+            return np.asarray(tensor.as_numpy())
+        array = np.asarray(import_paddle().utils.dlpack.from_dlpack(tensor.to_dlpack()).numpy())
+        return array if wide else array.view(BFLOAT16)
+
+
+def _tensor(name: str, array: Array) -> Any:
+    if array.dtype != BFLOAT16:
+        return triton.Tensor(name, np.ascontiguousarray(array))
+    paddle = import_paddle()  # NumPy has no bfloat16 that Triton knows, so it crosses by DLPack
+    tensor = paddle.Tensor(np.ascontiguousarray(array).view(np.uint16), paddle.CPUPlace())
+    return triton.Tensor.from_dlpack(name, paddle.utils.dlpack.to_dlpack(tensor))

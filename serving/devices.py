@@ -5,6 +5,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from packaging.specifiers import SpecifierSet
+
+from serving.device_table import DeviceKind, device_kinds
 from serving.errors import ServingError
 from serving.paddle_import import import_paddle
 
@@ -17,42 +20,96 @@ class Device:
     def __str__(self) -> str:
         return "cpu" if self.kind == "cpu" else f"{self.kind}:{self.index}"
 
+    @property
+    def entry(self) -> DeviceKind:
+        """Its row of the table. A custom device that has none gets the defaults."""
+        return device_kinds().get(self.kind) or DeviceKind(name=self.kind)
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.kind == "cpu" or self.entry.backend == "cpu"
+
+    @property
+    def is_cuda(self) -> bool:
+        """NVIDIA's alone: DALI, cuDNN and TensorRT are not to be had on ROCm."""
+        return not self.is_cpu and self.entry.backend == "cuda"
+
+    @property
+    def paddle_name(self) -> str:
+        """As `paddle.set_device` spells it. Paddle calls a ROCm card a GPU."""
+        kind = {"cuda": "gpu", "rocm": "gpu", "xpu": "xpu"}.get(self.entry.backend, self.kind)
+        return "cpu" if self.is_cpu else f"{kind}:{self.index}"
+
     def place(self) -> Any:
         paddle = import_paddle()
-        return paddle.CPUPlace() if self.kind == "cpu" else paddle.CUDAPlace(self.index)
+        if self.is_cpu:
+            return paddle.CPUPlace()
+        if self.entry.backend == "custom":
+            return paddle.CustomPlace(self.kind, self.index)
+        return (paddle.XPUPlace if self.entry.backend == "xpu" else paddle.CUDAPlace)(self.index)
 
     def synchronize(self) -> None:
         """Wait for the work queued on the device, as a timing must."""
-        if self.kind != "cpu":
-            import_paddle().device.synchronize(str(self))
+        if not self.is_cpu:
+            import_paddle().device.synchronize(self.paddle_name)
 
 
 CPU = Device()
 
 
 def parse_device(text: str) -> Device:
-    found = re.fullmatch(r"cpu|gpu(?::(\d+))?", text.strip().lower())
-    if not found:
-        raise ServingError(f"unknown device {text!r}: write cpu, gpu or gpu:N")
-    return Device(found[0][:3], int(found[1] or 0))
+    found = re.fullmatch(r"([a-z][a-z0-9_]*)(?::(\d{1,4}))?", text.strip().lower())
+    if not found or (found[1] == "cpu" and found[2]):
+        raise ServingError(f"{text!r} is not a device: write cpu, or a kind and one index, such as gpu:0")
+    return Device(found[1], int(found[2] or 0))
+
+
+def prepare_device(wanted: str | Device | None) -> Device | None:
+    """Set a device's environment variables, which Paddle reads as it is imported. The user's own values win."""
+    device = parse_device(wanted) if isinstance(wanted, str) else wanted
+    for name, value in device.entry.environment.items() if device else ():
+        os.environ.setdefault(name, value)
+    return device
 
 
 def find_device(wanted: str | Device | None = None) -> Device:
-    """The wanted device, or an error that says what it lacks. None is the first GPU if any, else the CPU."""
-    device = parse_device(wanted) if isinstance(wanted, str) else wanted
-    if device is not None and device.kind == "cpu":
-        return device
+    """The wanted device, or an error that says what it lacks. None is the first NVIDIA GPU if any, else the CPU."""
+    device = prepare_device(wanted)
+    if device == CPU:
+        return CPU
     paddle = import_paddle()
-    built = paddle.is_compiled_with_cuda()
-    count = paddle.device.cuda.device_count() if built else 0
     if device is None:
         # Under paddle.distributed.launch each process is told which card is its own.
-        return Device("gpu", int(os.environ.get("FLAGS_selected_gpus", "0").split(",")[0])) if count else CPU  # noqa: SIM112
-    if not built:
-        raise ServingError(f"{device} needs a GPU build of Paddle, and {paddle.__version__} here is a CPU build")
+        index = int(os.environ.get("FLAGS_selected_gpus", "0").split(",")[0] or 0)  # noqa: SIM112
+        return Device("gpu", index) if device_count(device_kinds()["gpu"]) else CPU
+    entry, version = device.entry, paddle.__version__
+    count = device_count(entry)
+    if count is None and device.kind not in device_kinds():
+        raise ServingError(f"unknown device {device.kind!r}: there are {', '.join(device_kinds())}")
+    if version != "0.0.0" and not SpecifierSet(entry.paddle).contains(version, prereleases=True):  # 0.0.0: from source
+        raise ServingError(f"{device} needs Paddle {entry.paddle}, and this is {version}")
+    if count is None:
+        lack = "plug-in for it" if entry.backend == "custom" else f"{entry.backend.upper()} support"
+        raise ServingError(f"{device} is missing: Paddle {version} here has no {lack} ({entry.install})")
     if device.index >= count:
-        raise ServingError(f"{device} is missing: Paddle sees {count} GPUs (check the driver with nvidia-smi)")
+        check = f" (check the driver with {entry.driver_command[0]})" if entry.driver_command else ""
+        raise ServingError(f"{device} is missing: Paddle sees {count} devices of this kind{check}")
     return device
+
+
+def device_count(kind: DeviceKind) -> int | None:
+    """How many Paddle sees; None if this build cannot have any."""
+    paddle = import_paddle()
+    if kind.backend == "cpu":
+        return 1
+    if kind.backend == "xpu":
+        return int(paddle.base.core.get_xpu_device_count()) if paddle.is_compiled_with_xpu() else None
+    if kind.backend == "custom":
+        found = kind.name in (paddle.base.core.get_all_custom_device_type() or [])
+        return int(paddle.base.core.get_custom_device_count(kind.name)) if found else None
+    # A ROCm build says that it is compiled with CUDA as well.
+    built = paddle.is_compiled_with_cuda() and paddle.is_compiled_with_rocm() == (kind.backend == "rocm")
+    return int(paddle.device.cuda.device_count()) if built else None
 
 
 def core_count() -> int:

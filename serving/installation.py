@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from checkpoints.atomic import write_text
+from serving.device_table import FILES_VARIABLE
 from serving.errors import MissingPackageError, ServingError
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -36,8 +37,9 @@ class Installation:
         variables = dict(os.environ)
         for name, first in (("PATH", [Path(sys.executable).parent]), ("LD_LIBRARY_PATH", self.libraries)):
             variables[name] = os.pathsep.join(filter(None, [*map(str, first), variables.get(name)]))
-        if paths := variables.get("PYTHONPATH"):
-            variables["PYTHONPATH"] = os.pathsep.join(str(Path(p).absolute()) for p in paths.split(os.pathsep))
+        for name in ("PYTHONPATH", FILES_VARIABLE):  # Triton runs in another folder
+            if paths := variables.get(name):
+                variables[name] = os.pathsep.join(str(Path(p).absolute()) for p in paths.split(os.pathsep) if p)
         return variables
 
 

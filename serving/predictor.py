@@ -1,31 +1,167 @@
 """Paddle Inference on one exported program: arrays in, arrays out."""
 
+import pkgutil
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from checkpoints.checkpoint import Array
+from checkpoints.formats.blobs import BFLOAT16
 from serving.devices import CPU, Device, core_count
+from serving.errors import ServingError, summary
+from serving.options import Options, TensorRT
 from serving.paddle_import import import_paddle
+from serving.programs import ProgramFiles, find_program, reads_pir
+
+SHAPE_RANGES = "shape_range_info.pbtxt"
+_DEFAULTS = Options()
+_POOL_MEGABYTES = 100
+_WITHOUT_HANDLES = ("int16", "bfloat16")  # Paddle's input and output handles cannot copy these
 
 
 class Predictor:
-    def __init__(self, folder: Path, device: Device = CPU, threads: int | None = None) -> None:
-        inference = import_paddle().inference
-        program = next(path for path in (folder / "model.json", folder / "model.pdmodel") if path.exists())
-        config = inference.Config(str(program), str(folder / "model.pdiparams"))
-        config.disable_glog_info()
-        if device.kind == "gpu":
-            config.enable_use_gpu(100, device.index)
-        else:
-            config.enable_mkldnn()
-            config.set_cpu_math_library_num_threads(threads or core_count())
-        self._predictor = inference.create_predictor(config)
+    def __init__(self, export: Path | ProgramFiles, device: Device = CPU, options: Options = _DEFAULTS) -> None:
+        self._paddle, self._device = import_paddle(), device
+        files = find_program(export, pir=reads_pir()) if isinstance(export, Path) else export
+        files.verify()
+        config = predictor_config(files, device, options)
+        if options.tensorrt:
+            _require_tensorrt(files, device, options.tensorrt)
+        self._predictor, self._inputs = _create(config, files)
+        self._by_tensor = any(s.dtype in _WITHOUT_HANDLES for s in (*files.program.inputs, *files.program.outputs))
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
         predictor = self._predictor
-        for name, array in zip(predictor.get_input_names(), inputs, strict=True):
-            predictor.get_input_handle(name).copy_from_cpu(np.ascontiguousarray(array))
-        predictor.run()
+        if self._by_tensor:  # Paddle keeps bfloat16 in NumPy as uint16
+            arrays = (np.ascontiguousarray(a.view(np.uint16) if a.dtype == BFLOAT16 else a) for a in inputs)
+            outputs = predictor.run([self._paddle.Tensor(array, self._device.place()) for array in arrays])
+            return [a.view(BFLOAT16) if a.dtype == np.uint16 else a for a in (output.numpy() for output in outputs)]
+        for handle, array in zip(self._inputs, inputs, strict=True):
+            handle.copy_from_cpu(np.require(array, requirements="C"))
+        if predictor.run() is False:
+            raise RuntimeError("the predictor reported a failure")
         return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
+
+
+def _create(config: Any, files: ProgramFiles) -> tuple[Any, list[Any]]:
+    """The predictor and its input handles."""
+    paddle = import_paddle()
+    try:
+        predictor = paddle.inference.create_predictor(config)
+        return predictor, [predictor.get_input_handle(name) for name in predictor.get_input_names()]
+    except Exception as error:  # Paddle maps its C++ errors to many built-in types
+        raise ServingError(
+            f"Paddle {paddle.__version__} cannot load {files.path} ({summary(error)}); "
+            "an export by a newer Paddle may not load in an older one"
+        ) from None
+
+
+def predictor_config(files: ProgramFiles, device: Device, options: Options) -> Any:
+    """The Config for a device, by its row of the device table."""
+    inference, entry = import_paddle().inference, device.entry
+    if files.path.name == "__model__" and files.parameters is None:
+        config = inference.Config(str(files.path.parent))
+    else:
+        config = inference.Config(str(files.path), str(files.parameters or ""))
+    config.disable_glog_info()
+    if files.program.kind == "legacy" and reads_pir():
+        config.enable_new_ir(False)  # Paddle 3 would otherwise look for a .json
+    if options.precision not in (("float32", "bfloat16", "int8") if device.is_cpu else ("float32", "float16")):
+        raise ServingError(f"precision {options.precision} is not to be had on {device}")
+    _call(entry.prepare)
+    precision = inference.PrecisionType.Half if options.precision == "float16" else inference.PrecisionType.Float32
+    if device.is_cpu:
+        _configure_cpu(config, options)
+    else:
+        config.disable_mkldnn()
+        if entry.backend == "custom":
+            config.enable_custom_device(device.kind, device.index, precision)
+        elif entry.backend == "xpu":
+            config.enable_xpu()
+            config.set_xpu_device_id(device.index)
+        else:
+            config.enable_use_gpu(_POOL_MEGABYTES, device.index, precision)
+    if options.tensorrt and device.is_cuda:
+        _configure_tensorrt(config, options.tensorrt, files.path.with_name(SHAPE_RANGES))
+    for name in entry.dropped_passes:
+        config.delete_pass(name)
+    _call(entry.configure, config, device.index)
+    return config
+
+
+def _call(name: str | None, *arguments: object) -> None:
+    if name:
+        try:
+            function = pkgutil.resolve_name(name)
+        except (ImportError, AttributeError) as error:
+            raise ServingError(f"the device table names {name}, which does not import: {error}") from None
+        function(*arguments)
+
+
+def _configure_cpu(config: Any, options: Options) -> None:
+    config.set_cpu_math_library_num_threads(options.threads or core_count())
+    if options.ort:
+        config.enable_onnxruntime()
+        if not config.onnxruntime_enabled():
+            raise ServingError("the ort accelerator needs a Paddle built with ONNX Runtime, and this one is not")
+        config.enable_ort_optimization()
+    elif options.onednn is False:
+        config.disable_mkldnn()
+    else:
+        config.enable_mkldnn()
+        config.set_mkldnn_cache_capacity(options.capacity)
+    if options.precision != "float32" and (options.ort or options.onednn is False):
+        raise ServingError(f"precision {options.precision} needs oneDNN")
+    if options.precision == "bfloat16":
+        if not import_paddle().base.core.supports_bfloat16():
+            raise ServingError("precision bfloat16 needs a processor with AVX-512")
+        config.enable_mkldnn_bfloat16()
+    if options.precision == "int8":
+        config.enable_mkldnn_int8()
+
+
+def _configure_tensorrt(config: Any, wanted: TensorRT, shape_ranges: Path) -> None:
+    kinds = import_paddle().inference.PrecisionType
+    precision = {"trt_fp32": kinds.Float32, "trt_fp16": kinds.Half, "trt_int8": kinds.Int8}[wanted.precision]
+    config.enable_tensorrt_engine(
+        wanted.workspace_size, wanted.max_batch_size, wanted.min_graph_size, precision, False, False
+    )
+    if wanted.enable_tensorrt_oss:
+        config.enable_tensorrt_varseqlen()
+    if wanted.is_dynamic:
+        config.enable_tuned_tensorrt_dynamic_shape(str(shape_ranges), True)
+    elif wanted.min_shape:
+        config.set_trt_dynamic_shape_info(wanted.min_shape, wanted.max_shape, wanted.opt_shape)
+
+
+def _require_tensorrt(files: ProgramFiles, device: Device, wanted: TensorRT) -> None:
+    """Refuse what Paddle would quietly run without TensorRT, and record the shape ranges if they are to be tuned."""
+    paddle = import_paddle()
+    if not device.is_cuda:
+        raise ServingError(f"the tensorrt accelerator needs an NVIDIA GPU, and this instance is on {device}")
+    if not any(paddle.inference.get_trt_compile_version()):
+        raise ServingError(
+            f"the tensorrt accelerator needs a Paddle built with TensorRT, and {paddle.__version__} here is not"
+        )
+    if files.program.kind == "pir":
+        raise ServingError("the tensorrt accelerator takes a .pdmodel: export it with FLAGS_enable_pir_api=0")
+    ranges = files.path.with_name(SHAPE_RANGES)
+    if wanted.is_dynamic and wanted.disenable_trt_tune and not ranges.exists():
+        raise ServingError(f"disenable_trt_tune reuses {ranges}, which does not exist")
+    if wanted.is_dynamic and not wanted.disenable_trt_tune:
+        record_shape_ranges(files, device, wanted)
+
+
+def record_shape_ranges(files: ProgramFiles, device: Device, wanted: TensorRT) -> None:
+    """Run the smallest, largest and usual shapes. Paddle writes every tensor's range as the predictor is freed."""
+    config = predictor_config(files, device, Options(onednn=False))
+    config.collect_shape_range_info(str(files.path.with_name(SHAPE_RANGES)))
+    predictor, _ = _create(config, files)
+    for shapes in (wanted.min_shape, wanted.max_shape, wanted.opt_shape):
+        for name, spec in zip(predictor.get_input_names(), files.program.inputs, strict=True):
+            if name not in shapes:
+                raise ServingError(f"is_dynamic needs min_shape, max_shape and opt_shape for the input {name}")
+            predictor.get_input_handle(name).copy_from_cpu(np.zeros(shapes[name], spec.dtype))
+        predictor.run()

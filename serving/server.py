@@ -1,14 +1,18 @@
 """One Triton process: started with the Paddle backend, and stopped so that nothing of it remains."""
 
 import http.client
+import os
 import re
 import secrets
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO
+from urllib.parse import quote
 
 from serving import warden
 from serving.endpoints import Endpoints
@@ -22,10 +26,15 @@ DRAIN_SECONDS = 30
 
 
 class TritonProcess:
-    def __init__(self, installation: Installation, repository: Path, endpoints: Endpoints, log: IO[bytes]) -> None:
+    def __init__(
+        self, installation: Installation, repository: Path, models: Sequence[str], endpoints: Endpoints, log: IO[bytes]
+    ) -> None:
         self.endpoints = endpoints
         self.key = secrets.token_hex(16)
-        self._log, self._log_start = log, log.tell()
+        self._log, self._log_start = log, os.fstat(log.fileno()).st_size
+        self._warned: set[str] = set()
+        self._dead_since: dict[int, float] = {}
+        self._stopping = threading.Lock()
         # An empty working folder: a user's own serving.py or checkpoints/ cannot shadow the packages.
         folder = Path(tempfile.mkdtemp(prefix="zoo-triton-"))
         installation.lay_out(folder / "backends")
@@ -33,6 +42,8 @@ class TritonProcess:
         command = [
             str(installation.binary),
             f"--model-repository={repository.absolute()}",
+            "--model-control-mode=explicit",
+            *(f"--load-model={name}" for name in models),
             f"--backend-directory={folder / 'backends'}",
             f"--backend-config=python,shm-region-prefix-name={prefix}",
             *(f"--{name}-address={endpoints.host}" for name in ("http", "grpc", "metrics")),
@@ -64,42 +75,74 @@ class TritonProcess:
         return self._process.poll() is None
 
     def is_ready(self) -> bool:
-        connection = http.client.HTTPConnection(self.endpoints.url("http").removeprefix("http://"), timeout=2)
-        try:
-            connection.request("GET", "/v2/health/ready")
-            return connection.getresponse().status == 200
-        except (OSError, http.client.HTTPException):
-            return False
-        finally:
-            connection.close()
+        return self._request("GET", "/v2/health/ready", 2) is None
 
-    def wait_until_ready(self) -> None:
+    def control(self, model: str, action: str) -> str | None:
+        """Ask the locked repository API to "load" or "unload" a model. Returns why that failed, if it did."""
+        return self._request("POST", f"/v2/repository/models/{quote(model, safe='')}/{action}", START_SECONDS)
+
+    def fault(self) -> str | None:
+        """What has died, if anything. Triton 2.51 neither reaps nor restarts a model's dead process."""
+        if not self.is_running():
+            return f"Triton exited with code {self._process.returncode}"
+        # One that ends by design, as a model is unloaded, is reaped at once.
+        now = time.monotonic()
+        dead = (pid for pid, state in warden.members(self.pid).items() if state == "Z")
+        self._dead_since = {pid: self._dead_since.get(pid, now) for pid in dead}
+        return "a model's process died" if min(self._dead_since.values(), default=now) < now - 1 else None
+
+    def wait_until_ready(self, give_up: Callable[[], bool] = bool) -> None:
         deadline = time.monotonic() + START_SECONDS
         while not self.is_ready():
-            if not self.is_running():
-                raise ServingError(f"Triton did not start: {self._failure()}")
-            if time.monotonic() > deadline:
+            if fault := self.fault():
+                raise ServingError(f"Triton did not start: {self._errors() or fault}")
+            if time.monotonic() > deadline or give_up():
                 raise ServingError(f"Triton was not ready after {START_SECONDS} s")
             time.sleep(0.05)
 
-    def stop(self, drain: bool = True) -> None:
-        """End the server, after the requests in flight if `drain`. A second Ctrl-C stops the waiting."""
-        try:
-            if drain and self.is_running():
-                self._process.terminate()
-                self._process.wait(DRAIN_SECONDS + 5)
-        except subprocess.TimeoutExpired:
-            pass
-        finally:
-            if self._warden.returncode is None:
-                self._warden.communicate()
-            self._process.kill()
-            self._process.wait()
+    def stop(self, drain_seconds: float = DRAIN_SECONDS + 5) -> None:
+        """End the server, after the requests in flight. A second Ctrl-C stops the waiting."""
+        with self._stopping:
+            try:
+                if drain_seconds and self.is_running():
+                    self._process.terminate()
+                    self._process.wait(drain_seconds)
+            except subprocess.TimeoutExpired:
+                pass
+            finally:
+                if self._warden.returncode is None:
+                    self._warden.communicate()
+                self._process.kill()
+                self._process.wait()
 
-    def _failure(self) -> str:
-        self._log.seek(self._log_start)
-        text = self._log.read().decode(errors="replace")
+    def new_warnings(self) -> list[str]:
+        found = dict.fromkeys(re.findall(r'^W\d{4} [^\]]*\] "?paddle backend, (.*?)"?$', self._text(), re.MULTILINE))
+        fresh = [warning.replace('\\"', '"') for warning in found if warning not in self._warned]
+        self._warned.update(found)
+        return fresh
+
+    def _request(self, method: str, path: str, seconds: float) -> str | None:
+        connection = http.client.HTTPConnection(self.endpoints.url("http").removeprefix("http://"), timeout=seconds)
+        try:
+            connection.request(method, path, headers={KEY_HEADER: self.key})
+            response = connection.getresponse()
+            text = response.read().decode(errors="replace").removeprefix('{"error":"').removesuffix('"}')
+            return None if response.status == 200 else text.split("\\n")[0] or response.reason
+        except (OSError, http.client.HTTPException) as error:
+            return str(error) or type(error).__name__
+        finally:
+            connection.close()
+
+    def _text(self) -> str:
+        size = os.fstat(self._log.fileno()).st_size
+        start = max(self._log_start, size - (1 << 20))
+        return os.pread(self._log.fileno(), size - start, start).decode(errors="replace")
+
+    def _errors(self) -> str:
+        text = self._text()
         errors = re.findall(r"^E\d{4} [^\]]*\] \"?(.*?)\"?$", text, re.MULTILINE)
         # Without a GPU, Triton logs an error about the CUDA driver at every start.
         causes = [error for error in errors if "CudaDriverHelper" not in error] or text.splitlines()[-1:]
-        return "; ".join(dict.fromkeys(cause.split("\\n")[0] for cause in causes)) or "it wrote no log"
+        causes = [cause for cause in causes if cause.startswith("failed to load")] or causes
+        lines = (cause.split("\\n")[0].replace("Internal: TritonModelException: ", "") for cause in causes)
+        return "; ".join(dict.fromkeys(lines))

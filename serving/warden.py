@@ -15,21 +15,22 @@ from pathlib import Path
 SHARED_MEMORY = Path("/dev/shm")
 
 
-def _members(group: int) -> bool:
-    """Whether the process group has a member that is more than an unreaped exit status."""
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):
-            state, _, found = stat.read_bytes().rpartition(b") ")[2].split()[:3]
-            if int(found) == group and state != b"Z":
-                return True
-    return False
+def members(group: int) -> dict[int, str]:
+    """The state of each process in a process group. "Z" is one that has ended and is not yet reaped."""
+    states = {}
+    for process in (entry for entry in Path("/proc").iterdir() if entry.name.isdecimal()):
+        with contextlib.suppress(OSError, ValueError):
+            state, _, found = (process / "stat").read_bytes().rpartition(b") ")[2].split()[:3]
+            if int(found) == group:
+                states[int(process.name)] = state.decode()
+    return states
 
 
 def clear_up(group: int, prefix: str, folder: str) -> None:
     with contextlib.suppress(ProcessLookupError):
         os.killpg(group, signal.SIGKILL)
     deadline = time.monotonic() + 10
-    while _members(group) and time.monotonic() < deadline:
+    while set(members(group).values()) - {"Z"} and time.monotonic() < deadline:
         time.sleep(0.02)
     for segment in SHARED_MEMORY.glob(f"{prefix}*"):
         segment.unlink(missing_ok=True)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from checkpoints.errors import ZooError as ZooError
     from checkpoints.inspection import inspect as inspect
     from checkpoints.loading import fetch as fetch
+    from zoo.deployment.audit import check_repository as check_repository
     from zoo.deployment.export import export as export
     from zoo.deployment.serve import serve as serve
     from zoo.evaluation.check import check as check
@@ -26,6 +27,7 @@ _HOMES = {
     "ZooError": "checkpoints.errors",
     "card_names": "checkpoints.card",
     "check": "zoo.evaluation.check",
+    "check_repository": "zoo.deployment.audit",
     "compare": "zoo.evaluation.compare",
     "convert": "checkpoints.conversion",
     "export": "zoo.deployment.export",

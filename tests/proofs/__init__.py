@@ -1,1 +1,1 @@
-"""Long measurements that the docs quote. Each is a command: python -m tests.proofs.NAME. Run them on a quiet machine."""
+"""Long measurements that the docs quote. Each is a command: python -m tests.proofs.NAME."""

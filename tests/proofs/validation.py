@@ -58,8 +58,7 @@ def causes(data):
         )
 
     plant("scaling", {"limit": 60}, divisor=1.0)
-    plant("mean and std", {"expect": 0.83}, mean=(0.5,) * 3, std=(0.5,) * 3)
-    plant("no normalisation", {"expect": 0.83, "limit": 200}, mean=(0.0,) * 3, std=(1.0,) * 3)
+    plant("mean and std", {"limit": 60}, std=(1 / 255,) * 3)
     dataset = read_dataset(data, CARD.class_table)
     pd.DataFrame({"file": dataset.files, "label": dataset.labels - 1}).query("label >= 0").to_csv("l.csv", index=False)
     plant("labels", {"labels": "l.csv", "limit": 40})

@@ -16,7 +16,7 @@ import zoo
 from checkpoints.card import DEFAULT_CARD
 from checkpoints.recipe import Recipe
 from serving.endpoints import Endpoints
-from tests.support import card_file, python, refusal, write_photo, zoo_json
+from tests.support import ZOO, card_file, python, refusal, write_photo, zoo_json
 from zoo.data.loaders import open_loader
 from zoo.data.pictures import decode_image
 from zoo.evaluation.statistics import accuracy_interval, change_interval
@@ -67,8 +67,7 @@ def test_three_processes(tiny, photos, plain):
         "3",
         "--host",
         "127.0.0.1",
-        "--module",
-        "zoo",
+        ZOO,
         "validate",
         card_file(tiny),
         "--data",

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from zoo.cli import options
 from zoo.cli.terminal import show, show_json, working
@@ -12,13 +12,14 @@ def run(
     repository: Annotated[Path, Argument(metavar="REPOSITORY", help="A Triton model repository, new or not.")],
     weights: options.Weights = None,
     device: options.Device = None,
+    ensemble: Annotated[bool, Option(help="Also write the ensemble that takes encoded files.")] = True,
     as_json: options.Json = False,
 ) -> None:
     """Write a card's model into a Triton model repository."""
     from zoo.deployment.export import export
 
     with working() as progress:
-        result = export(name, repository, weights=weights, device=device, progress=progress)
+        result = export(name, repository, weights=weights, device=device, ensemble=ensemble, progress=progress)
     if as_json:
         show_json(result)
     else:

@@ -10,7 +10,9 @@ DEFAULT_CARD = "resnet50.a1_in1k"
 Name = Annotated[str, Argument(metavar="NAME", help="A card from `zoo list`, or the path of your own.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON, and nothing else.")]
 Weights = Annotated[Path | None, Option(help="A checkpoint to use in place of the card's download.")]
-Device = Annotated[str | None, Option(help="cpu, gpu or gpu:N.", show_default="a GPU if there is one")]
+Device = Annotated[
+    str | None, Option(help="cpu, gpu:N, or any other that `zoo doctor` lists.", show_default="a GPU if there is one")
+]
 Threads = Annotated[int | None, Option(help="CPU threads.", show_default="all cores")]
 BatchSize = Annotated[int | None, Option(help="Samples per batch.", show_default="by device and model")]
 Loader = Annotated[str, Option(help="dali, or reference: the recipe to the pixel, with Pillow or OpenCV.")]

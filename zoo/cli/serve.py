@@ -1,24 +1,36 @@
-import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
+from checkpoints.errors import ZooError
 from zoo.cli import options
-from zoo.cli.terminal import show, working
+from zoo.cli.terminal import exit_with, say, show, show_json, working
+
+_FLAWS = "Let the embedded Triton, which has published remote-code-execution flaws, listen beyond loopback."
 
 
 def run(
     names: Annotated[list[str] | None, Argument(metavar="[NAME]...", help="Cards to export and serve.")] = None,
     model_repository: Annotated[Path | None, Option(help="A Triton model repository to serve.")] = None,
+    check: Annotated[bool, Option("--check", help="Only check that the repository's models load.")] = False,
     weights: options.Weights = None,
     device: options.Device = None,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    accept_known_flaws: Annotated[bool, Option("--accept-known-flaws", help=_FLAWS)] = False,
     http_port: options.Port = 8000,
     grpc_port: options.Port = 8001,
     metrics_port: options.Port = 8002,
+    tritonserver: Annotated[Path | None, Option(help="Another Triton build's binary.")] = None,
+    log: Annotated[Path | None, Option(help="A file for Triton's own log.")] = None,
+    as_json: options.Json = False,
 ) -> None:
     """Run Triton with the Paddle backend, until Ctrl-C or SIGTERM."""
+    if check:
+        if names or model_repository is None:
+            raise ZooError("--check takes --model-repository, and no cards")
+        _check(model_repository, as_json)
     from zoo.deployment.serve import serve
 
     with ExitStack() as stack:
@@ -29,13 +41,39 @@ def run(
                     repository=model_repository,
                     weights=weights,
                     device=device,
+                    host=host,
+                    accept_known_flaws=accept_known_flaws,
                     http_port=http_port,
                     grpc_port=grpc_port,
                     metrics_port=metrics_port,
+                    tritonserver=tritonserver,
+                    log=log,
+                    report=say,
                     progress=progress,
                 )
             )
-        show(f"ready: {server.endpoints.url('http')} {server.endpoints.url('grpc')}")
-        with suppress(KeyboardInterrupt):
-            while server.is_running():
-                time.sleep(0.2)
+        urls = {protocol: server.endpoints.url(protocol) for protocol in ("http", "grpc", "metrics")}
+        if as_json:
+            show_json(urls)
+        else:
+            show(f"ready: {' '.join(urls.values())}/metrics")
+        try:
+            with suppress(KeyboardInterrupt):
+                server.wait()
+        except ZooError as error:
+            say(f"error: {error}")
+            raise Exit(1) from None
+
+
+def _check(repository: Path, as_json: bool) -> None:
+    from zoo.deployment.audit import check_repository
+
+    with working() as progress:
+        result = check_repository(repository, progress=progress)
+    if as_json:
+        show_json(result)
+    for model in [] if as_json else result.models:
+        lines = [*(f"error: {text}" for text in model.errors), *(f"warning: {text}" for text in model.warnings)]
+        for line in lines or ["ok"]:
+            show(f"{model.model}: {line}")
+    exit_with(result.verdict)

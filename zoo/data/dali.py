@@ -46,7 +46,7 @@ class FedPipeline:
         pipeline = Pipeline(
             self._batch_size,
             self._threads,
-            self._device.index if self._device.kind == "gpu" else None,
+            self._device.index if self._device.is_cuda else None,
             prefetch_queue_depth=1,
             exec_dynamic=True,  # its outputs own their memory, so they can be handed on without a copy
         )

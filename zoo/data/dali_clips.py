@@ -24,7 +24,9 @@ class FedClips:
         self._pipeline = FedPipeline(self._graph, batch_size, threads, device)
 
     def _graph(self) -> Node:
-        frames = fn.external_source(name="frames", dtype=types.UINT8, layout="FHWC", device=self._device.kind)
+        frames = fn.external_source(
+            name="frames", dtype=types.UINT8, layout="FHWC", device="gpu" if self._device.is_cuda else "cpu"
+        )
         return resize_and_normalise(frames, self._recipe)
 
     def __call__(self, files: Sequence[Media]) -> Loaded:
@@ -57,7 +59,7 @@ class DecodedClips:
 
     def __init__(self, recipe: Recipe, batch_size: int, threads: int, device: Device, limits: Limits) -> None:
         self._recipe, self._threads, self._limits = recipe, threads, limits
-        self._decoder = "mixed" if device.kind == "gpu" else "cpu"
+        self._decoder = "mixed" if device.is_cuda else "cpu"
         self._pipeline = FedPipeline(self._graph, batch_size, threads, device)
         self._others = FedClips(recipe, batch_size, threads, device, limits)
 

@@ -32,7 +32,7 @@ class DaliImages:
 
     def __init__(self, recipe: Recipe, batch_size: int, threads: int, device: Device, limits: Limits) -> None:
         self._recipe, self._limits = recipe, limits
-        self._decoder = "mixed" if device.kind == "gpu" else "cpu"
+        self._decoder = "mixed" if device.is_cuda else "cpu"
         self._pipeline = FedPipeline(self._graph, batch_size, threads, device)
 
     def _graph(self) -> Node:

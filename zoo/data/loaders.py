@@ -56,6 +56,7 @@ def open_loader(
     from zoo.data.dali_clips import DecodedClips, FedClips
     from zoo.data.dali_images import DaliImages
 
+    device = device if device.is_cuda else CPU
     clips = FedClips if device == CPU else DecodedClips
     return (DaliImages if recipe.frames is None else clips)(recipe, batch_size, threads, device, limits)
 

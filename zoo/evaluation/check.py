@@ -14,7 +14,6 @@ from checkpoints.errors import ZooError
 from checkpoints.progress import Progress, silent
 from checkpoints.weights import Weights
 from serving.client import Client
-from serving.devices import CPU
 from serving.endpoints import Endpoints
 from serving.installation import find_installation
 from zoo.data.dataset import read_dataset
@@ -154,7 +153,7 @@ def _judge_agreement(agreement: Agreement) -> Judgement:
 def _timings(session: Session, weights: Weights, files: list[Path], progress: Progress) -> list[Timing]:
     card, device = session.card, session.device
     frames = card.recipe.frames or 1
-    loading, training = max(2, 32 // frames), max(1, (2 if device == CPU else 32) // frames)
+    loading, training = max(2, 32 // frames), max(1, (2 if device.is_cpu else 32) // frames)
     loader = open_loader("dali", card.recipe, loading, session.threads, device)
     progress("Timing", 0, 3)
     timings = [measure("DALI pipeline", evaluation_loading(loader, files, loading))]
@@ -172,7 +171,7 @@ def _served(
     """Triton's answers against the checkpoint's own, from the eager model: no export lies between."""
     with open_runner("eager", session.card, weights, session.device, session.threads) as eager:
         expected = eager(batch)
-    export_weights(session.card, weights, repository, session.device)
+    export_weights(session.card, weights, repository, session.device, ensemble=False)
     agreements, tolerance = [], agreement_tolerance(expected)
     with serve(
         repository=repository,

@@ -88,23 +88,25 @@ def by_accuracy(patient: Patient, floor: float | None) -> Diagnosis | None:
     tried["labels shifted by one, or in another order"] = "no gain"
 
     suspects, wrong = usual_suspects(patient.session.card.recipe), patient.draw(~table.top1_correct, SCREENED)
-    ranks = []
+    counts = []
     for done, suspect in enumerate(suspects):
         patient.progress("Diagnosing", done, len(suspects) + 2)
         mended = int((patient.rerun(suspect, wrong).argmax(1) == table.label.to_numpy()[wrong]).sum())
         tried[f"{suspect.cause}: {suspect.remedy}"] = f"mends {mended} of {len(wrong)} mistakes"
-        ranks.append(-mended)
-    rows, gains = patient.draw(table.skipped == "", CONFIRMED), []
+        counts.append(mended)
+    rows = patient.draw(table.skipped == "", CONFIRMED)
     before = table.top1_correct.to_numpy()[rows]
-    for done, place in enumerate(np.argsort(ranks, kind="stable")[:2], len(suspects) + 1):
-        if ranks[place]:
-            right = patient.rerun(suspects[place], rows).argmax(1) == table.label.to_numpy()[rows]
-            if _gains(right, before):
-                gains.append((int(right.sum()), suspects[place]))
+    # Simple changes come first in the list, and keep their place unless a later one is clearly better.
+    leading = [suspect for suspect, count in zip(suspects, counts, strict=True) if count >= max(1, 0.8 * max(counts))]
+    best, after = None, before
+    for done, suspect in enumerate(leading[:2], len(suspects) + 1):
+        right = patient.rerun(suspect, rows).argmax(1) == table.label.to_numpy()[rows]
+        if _gains(right, after):
+            best, after = suspect, right
         patient.progress("Diagnosing", done, len(suspects) + 2)
-    if not gains:
+    if best is None:
         return None if floor is None else Diagnosis(None, "none of the usual causes explains the loss", tried)
-    correct, best = max(gains, key=lambda gain: gain[0])
+    correct = int(after.sum())
     effect = f"top-1 on {len(rows)} samples goes from {before.mean():.1%} to {correct / len(rows):.1%}"
     if floor is not None and accuracy_interval(correct, len(rows))[1] < floor:
         return Diagnosis(None, f"no one cause explains the loss; {best.cause} explains part: {effect}", tried)

@@ -55,7 +55,7 @@ def build(card: Card, weights: Weights, device: Device) -> "ResNet":
 
     with ExitStack() as context:
         if paddle.in_dynamic_mode():
-            paddle.set_device(str(device))
+            paddle.set_device(device.paddle_name)
         else:
             # The initialisers go to a program that nobody runs, or they would wipe the weights.
             main = paddle.static.default_main_program()

@@ -9,6 +9,7 @@ from serving.paddle_import import import_paddle
 from zoo.runtime.modes import dynamic_graph
 
 T = TypeVar("T")
+_BACKENDS = {"cpu": "gloo", "cuda": "nccl", "rocm": "nccl", "xpu": "bkcl", "custom": "xccl"}
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Cluster:
     def connect(self, device: Device) -> None:
         """Meet the other processes: over NCCL on GPUs, over Gloo on CPUs."""
         if self.size > 1:
-            os.environ.setdefault("PADDLE_DISTRI_BACKEND", "gloo" if device.kind == "cpu" else "nccl")
+            os.environ.setdefault("PADDLE_DISTRI_BACKEND", _BACKENDS[device.entry.backend])
             distributed = import_paddle().distributed
             with dynamic_graph():
                 if not distributed.is_initialized():

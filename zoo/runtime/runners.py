@@ -14,10 +14,11 @@ from checkpoints.errors import ZooError
 from checkpoints.weights import Weights
 from serving.client import Client, is_url
 from serving.devices import Device, core_count
+from serving.options import Options
 from serving.predictor import Predictor
 from zoo.models.loading import build
 from zoo.runtime.modes import dynamic_graph, start_paddle, static_graph
-from zoo.runtime.program import save_program
+from zoo.runtime.program import LOGITS, save_program
 
 LOCAL_RUNNERS = ("inference", "eager", "legacy", "pir")
 DEFAULT_RUNNER = "inference"
@@ -122,7 +123,7 @@ class InferenceRunner:
     def _export(self, every_layer: bool) -> tuple[Predictor, list[str]]:
         with tempfile.TemporaryDirectory(prefix="zoo-export-") as folder:
             names = save_program(self._card, self._weights, Path(folder), every_layer=every_layer)
-            return Predictor(Path(folder), self._device, self._threads), names
+            return Predictor(Path(folder), self._device, Options(threads=self._threads)), names
 
 
 class RemoteRunner:
@@ -131,6 +132,7 @@ class RemoteRunner:
     def __init__(self, client: Client, card: Card) -> None:
         config = client.config()
         self._client, self._limit = client, int(config.get("max_batch_size", 0)) or 1
+        config["output"] = [tensor for tensor in config["output"] if tensor["name"] == LOGITS] or config["output"]
         skip = 0 if config.get("max_batch_size") else 1
         inputs, outputs = ([[int(n) for n in t["dims"]][skip:] for t in config[side]] for side in ("input", "output"))
         wanted = [[list(card.recipe.shape)], [[len(card.class_table)]]]

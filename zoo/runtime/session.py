@@ -13,7 +13,7 @@ from checkpoints.loading import load_weights
 from checkpoints.progress import Progress
 from checkpoints.weights import Weights
 from serving.client import is_url
-from serving.devices import CPU, Device, core_count, find_device
+from serving.devices import CPU, Device, core_count, find_device, prepare_device
 from serving.paddle_import import import_paddle
 from zoo.data.loaders import Loader, check_loader, open_loader
 from zoo.runtime.runners import Runner, open_runner, prepare_runner
@@ -82,12 +82,13 @@ def open_session(
             raise ZooError(f"--weights cannot be used with {runner}: the server runs the weights that it has")
         loaded, path, found = None, None, find_device(device or CPU)
     else:
+        prepare_device(device)
         prepare_runner(runner)
         found = find_device(device)
         loaded = load_weights(card, weights, progress=progress)
         path = local_path(card.source) if weights is None else Path(weights)
     threads = threads or core_count()
-    batch_size = batch_size or max(1, (8 if found == CPU else 64) // (card.recipe.frames or 1))
+    batch_size = batch_size or max(1, (8 if found.is_cpu else 64) // (card.recipe.frames or 1))
     progress("Building the model", 0, None)
     with open_runner(runner, card, loaded, found, threads) as opened:
         progress("Building the model", 1, 1)

@@ -38,3 +38,9 @@ def measure(name: str, workload: Workload, seconds: float = 2.0, least_steps: in
         samples.append(time_step(workload))
     median = statistics.median(samples)
     return Timing(name, workload.items, len(samples), first, median, workload.items / median)
+
+
+def timer(workload: Workload) -> Callable[[], float]:
+    """Warm a workload up, and give a function that times one step of it per item."""
+    workload.step()
+    return lambda: time_step(workload) / workload.items

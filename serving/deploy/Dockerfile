@@ -1,0 +1,22 @@
+# From the repository's root: docker build -f serving/deploy/Dockerfile -t paddle-zoo-triton .
+# Any release from 25.07 on has the fixes for the flaws of the embedded server.
+ARG TRITON=26.01
+FROM nvcr.io/nvidia/tritonserver:${TRITON}-py3
+
+# For a GPU: PADDLE=paddlepaddle-gpu==VERSION, with Paddle's own index for the image's CUDA as PADDLE_INDEX.
+ARG PADDLE=paddlepaddle==3.3.1
+ARG PADDLE_INDEX=
+ARG DALI=nvidia-dali-cuda130==2.4.0
+
+COPY pyproject.toml README.md LICENSE NOTICE /src/
+COPY benchmarks /src/benchmarks
+COPY checkpoints /src/checkpoints
+COPY serving /src/serving
+COPY zoo /src/zoo
+RUN PIP_EXTRA_INDEX_URL="${PADDLE_INDEX}" \
+    /src/serving/deploy/install.sh /opt/tritonserver/backends "/src[ensemble]" "${PADDLE}" "${DALI}"
+
+USER 1000
+ENV HOME=/tmp
+EXPOSE 8000 8001 8002
+CMD ["/src/serving/deploy/start.sh", "--model-repository=/models"]

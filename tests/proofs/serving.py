@@ -1,0 +1,102 @@
+"""The backend under load: python -m tests.proofs.serving [soak] [resnet]
+
+With `perf_analyzer` on the PATH, `resnet` also runs that.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+import zoo
+from checkpoints.card import DEFAULT_CARD
+from checkpoints.loading import load_weights
+from serving.client import Client, RequestError
+from serving.devices import CPU
+from tests.support import descendants, write_tiny_card
+from zoo.evaluation.known_answer import noise
+from zoo.runtime.runners import open_runner
+from zoo.workloads.models import inference
+from zoo.workloads.ratios import interleave
+from zoo.workloads.served import concurrent_requests
+from zoo.workloads.timing import timer
+
+
+def soak():
+    card = write_tiny_card(Path())
+    pool = noise(card, 0, 64)
+    with open_runner("eager", card, load_weights(card), CPU) as runner:
+        expected = runner(pool)
+    malformed = (pool[:1, :2], pool[:1].astype(np.float64), pool[:40])
+    zoo.export(card, "small", ensemble=False)
+
+    def client(seed, count):
+        random, refused = np.random.default_rng(seed), 0
+        with closing(Client(server.endpoints.url(("http", "grpc")[seed % 2]), card.name)) as connection:
+            for _ in range(count):
+                rows, bad = random.integers(0, 64, random.integers(1, 9)), random.random() < 0.05
+                try:
+                    answer = connection.infer({"input": malformed[rows[0] % 3] if bad else pool[rows]})
+                except RequestError as error:
+                    assert bad and error.invalid, error
+                    refused += 1
+                else:
+                    assert not bad and np.abs(answer["logits"] - expected[rows]).max() < 1e-4
+        return refused
+
+    with zoo.serve(repository="small") as server, ThreadPoolExecutor(32) as clients:
+        for name, count in (("warm-up", 125), ("soak", 625)):
+            refused = sum(clients.map(client, range(count, count + 32), [count] * 32))
+            memory = sum(p.memory_info().rss for p in (psutil.Process(server.pid), *descendants(server.pid)))
+            print(f"{name}: {32 * count} requests, {refused} malformed refused, all others right; {memory >> 20} MiB")
+
+
+def resnet():
+    card = zoo.load_card(DEFAULT_CARD)
+    zoo.export(card, "real", ensemble=False)
+    request = {"input": noise(card, 0)}
+    with zoo.serve(repository="real") as server, open_runner("inference", card, load_weights(card), CPU) as runner:
+        local = inference(card, runner, 8)
+        for protocol in ("grpc", "http"):
+            with concurrent_requests(f"{server.endpoints.url(protocol)}/{card.name}", [request], 8, 32) as load:
+                print(protocol, interleave(timer(local), timer(load), 20))
+            if shutil.which("perf_analyzer"):
+                address = server.endpoints.url(protocol).partition("//")[2]
+                options = [
+                    "-m",
+                    card.name,
+                    "-i",
+                    protocol,
+                    "-u",
+                    address,
+                    "--concurrency-range",
+                    "8",
+                    "-p",
+                    "3000",
+                    "-s",
+                    "25",
+                ]
+                print(subprocess.check_output(["perf_analyzer", *options], text=True).splitlines()[-1])
+        descendants(server.pid, "triton_python")[0].kill()
+        start, answer = time.monotonic(), None
+        while answer is None:
+            time.sleep(0.1)
+            with suppress(zoo.ZooError), closing(Client(server.endpoints.url("http"), card.name)) as client:
+                answer = client.infer(request)["logits"]
+        assert np.abs(answer - runner(request["input"])).max() < 1e-4
+        print(f"right answers {time.monotonic() - start:.1f} s after the backend's process was killed")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        for part in sys.argv[1:] or ("soak", "resnet"):
+            {"soak": soak, "resnet": resnet}[part]()
