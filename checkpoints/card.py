@@ -54,7 +54,9 @@ class Network(Record):
     stages: tuple[Annotated[int, Field(ge=1, le=26)], ...] = Field(RESNET50_STAGES, min_length=1, max_length=4)
     width: int = Field(64, ge=8, le=256, multiple_of=8)
     feature_scale: float = Field(1.0, gt=0)
-    """Multiplies the pooled features at inference, as fluid's default dropout did."""
+    """Multiplies the pooled features, as fluid's default dropout did."""
+    shift: bool = True
+    """False takes the temporal shift out of a TSM, which leaves a TSN."""
 
 
 class Accuracy(Record):

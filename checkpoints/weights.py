@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from checkpoints.checkpoint import Checkpoint, Tensors
-from checkpoints.schemes import Names, Scheme
+from checkpoints.schemes import Names, Scheme, scheme_named
 from checkpoints.topology import FC_BIAS, FC_WEIGHT, Topology
 
 
@@ -65,7 +65,7 @@ def fresh_head(topology: Topology, seed: int) -> Tensors:
     return {FC_WEIGHT: weight.astype(np.float32), FC_BIAS: np.zeros(topology.classes, np.float32)}
 
 
-def fresh_weights(topology: Topology, seed: int) -> Weights:
+def fresh_weights(topology: Topology, seed: int, scheme: str | None = None) -> Weights:
     """He's initialisation, drawn with NumPy so that every Paddle version and mode starts alike."""
     random = np.random.default_rng(seed)
     tensors = {}
@@ -75,5 +75,7 @@ def fresh_weights(topology: Topology, seed: int) -> Weights:
             tensors[name] = random.standard_normal(shape, np.float32) * deviation
         else:
             tensors[name] = np.full(shape, name.endswith(("_scale", "_variance")), np.float32)
-    names = {name: name for name in tensors}
-    return Weights(topology, tensors | fresh_head(topology, seed), "fluid", names, names)
+    named = scheme_named(scheme or "fluid")
+    named = scheme_named("fluid") if named.torch else named
+    names = (named.parameter_names or named.keys)(topology)
+    return Weights(topology, tensors | fresh_head(topology, seed), named.name, named.keys(topology), names)

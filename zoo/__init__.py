@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from checkpoints.errors import ZooError as ZooError
     from checkpoints.inspection import inspect as inspect
     from checkpoints.loading import fetch as fetch
+    from zoo.data.iterator import PaddleIterator as PaddleIterator
     from zoo.deployment.audit import check_repository as check_repository
     from zoo.deployment.export import export as export
     from zoo.deployment.serve import serve as serve
@@ -22,8 +23,12 @@ if TYPE_CHECKING:
     from zoo.evaluation.validate import validate as validate
     from zoo.models.loading import load as load
     from zoo.models.loading import save as save
+    from zoo.training.recipe import TrainingRecipe as TrainingRecipe
+    from zoo.training.train import train as train
 
 _HOMES = {
+    "PaddleIterator": "zoo.data.iterator",
+    "TrainingRecipe": "zoo.training.recipe",
     "ZooError": "checkpoints.errors",
     "card_names": "checkpoints.card",
     "check": "zoo.evaluation.check",
@@ -38,6 +43,7 @@ _HOMES = {
     "predict": "zoo.evaluation.predict",
     "save": "zoo.models.loading",
     "serve": "zoo.deployment.serve",
+    "train": "zoo.training.train",
     "validate": "zoo.evaluation.validate",
 }
 __all__ = list(_HOMES)

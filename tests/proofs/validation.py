@@ -1,6 +1,7 @@
 """Validation with the real weights: python -m tests.proofs.validation VAL_FOLDER [same] [causes] [scale]"""
 
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -93,7 +94,13 @@ def scale(data):
         process = subprocess.Popen(
             [ZOO, "validate", DEFAULT_CARD, "--data", f"d{copies}/list"], stdout=subprocess.DEVNULL
         )
-        print(f"{copies * len(dataset)} images: peak {os.wait4(process.pid, 0)[2].ru_maxrss >> 10} MiB")
+        peak = 0
+        while process.poll() is None:  # getrusage would count this process's own memory from before the exec
+            peak = max(
+                [peak, *map(int, re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text()))]
+            )
+            time.sleep(0.1)
+        print(f"{copies * len(dataset)} images: peak {peak >> 10} MiB")
     Path("big/0").mkdir(parents=True)
     Path("big/0/0.JPEG").touch()
     Path("big/list").write_text("".join(f"{n % 1000}/{n}.JPEG {n % 1000}\n" for n in range(1_300_000)))

@@ -9,7 +9,7 @@ import typer
 
 from checkpoints.errors import ZooError
 from serving.errors import MissingPackageError
-from zoo.cli import cards, check, compare, convert, export, fetch, inspect, predict, serve, validate
+from zoo.cli import cards, check, compare, convert, export, fetch, inspect, predict, serve, train, validate
 from zoo.cli.terminal import BAD_INPUT, keep_stdout_for_results, say
 
 _OPTIONAL_PACKAGES = (
@@ -37,6 +37,7 @@ app.command("validate")(validate.run)
 app.command("compare")(compare.run)
 app.command("export")(export.run)
 app.command("serve")(serve.run)
+app.command("train")(train.run)
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,10 +1,8 @@
 """What every DALI pipeline here shares: feeding, recovery from a failure, and the recipe as operators."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from nvidia.dali import Pipeline, fn, types
 
 from checkpoints.checkpoint import Array
@@ -54,25 +52,6 @@ class FedPipeline:
             pipeline.set_outputs(self._graph())
         pipeline.build()
         return pipeline
-
-
-def to_numpy(batch: Any) -> Array:
-    return np.array(batch.as_cpu().as_tensor(), copy=False)
-
-
-def kept_region(recipe: Recipe, width: int, height: int) -> Array:
-    """The part of a picture that survives the resize and the crop: [[top, left], [bottom, right]]."""
-    resized_width, resized_height = recipe.resized(width, height)
-    left, top = recipe.corner(resized_width, resized_height)
-    corners = np.array([[top, left], [top + recipe.crop, left + recipe.crop]])
-    return np.asarray(corners * (height / resized_height, width / resized_width), np.float32)
-
-
-def decode_window(region: Array, crop: int, width: int, height: int) -> Array:
-    """The whole pixels that resizing `region` reads: the region and the reach of the widest filter."""
-    margin = math.ceil(2 * max(1.0, float((region[1] - region[0]).max()) / crop)) + 1
-    start = np.maximum(np.floor(region[0]) - margin, 0)
-    return np.array([start, np.minimum(np.ceil(region[1]) + margin, (height, width))], np.int32)
 
 
 def resize_and_normalise(pictures: Node, recipe: Recipe) -> Node:

@@ -11,9 +11,10 @@ from checkpoints.checkpoint import Array
 from checkpoints.recipe import Recipe
 from serving.devices import Device
 from zoo.data.clips import read_frames, read_outline, upright_size
-from zoo.data.dali import FedPipeline, Node, Sample, decode_window, kept_region, resize_and_normalise, to_numpy
-from zoo.data.loaders import Loaded, attempt_each
+from zoo.data.dali import FedPipeline, Node, Sample, resize_and_normalise
+from zoo.data.loaders import Loaded, Shot, attempt_each, shots, to_numpy
 from zoo.data.media import Limits, Media, MediaError, read_bytes
+from zoo.data.views import View, decode_window
 
 
 class FedClips:
@@ -29,15 +30,16 @@ class FedClips:
         )
         return resize_and_normalise(frames, self._recipe)
 
-    def __call__(self, files: Sequence[Media]) -> Loaded:
-        samples, failures = attempt_each(self._sample, files, self._threads)
-        inputs = to_numpy(self._pipeline(samples)) if samples else np.empty((0, *self._recipe.shape), np.float32)
+    def __call__(self, files: Sequence[Media], views: Sequence[View] | None = None) -> Loaded:
+        samples, failures = attempt_each(self._sample, shots(files, views, self._recipe), self._threads)
+        inputs = self._pipeline(samples) if samples else np.empty((0, *self._recipe.shape), np.float32)
         return Loaded(inputs, failures)
 
-    def _sample(self, media: Media) -> Sample:
-        frames = read_frames(media, self._recipe.frame_numbers, self._limits)
+    def _sample(self, shot: Shot) -> Sample:
+        media, view = shot
+        frames = read_frames(media, view.frames, self._limits)
         height, width = frame_size(frames)
-        region = kept_region(self._recipe, width, height)
+        region = view.region(width, height)
         (top, left), (bottom, right) = window = decode_window(region, self._recipe.crop, width, height)
         region -= window[0]
         kept = np.stack([frame[top:bottom, left:right] for frame in frames])
@@ -72,12 +74,13 @@ class DecodedClips:
         )
         return resize_and_normalise(frames, self._recipe)
 
-    def __call__(self, files: Sequence[Media]) -> Loaded:
-        described, _ = attempt_each(self._sample, files, self._threads)
+    def __call__(self, files: Sequence[Media], views: Sequence[View] | None = None) -> Loaded:
+        wanted = shots(files, views, self._recipe)
+        described, _ = attempt_each(self._sample, wanted, self._threads)
         samples = {place: sample for place, sample in enumerate(described) if sample}
         rows = self._decode(samples)
         rest = [place for place in range(len(files)) if place not in rows]
-        others = self._others([files[place] for place in rest])
+        others = self._others([files[place] for place in rest], [wanted[place][1] for place in rest])
         rows |= zip([p for i, p in enumerate(rest) if i not in others.failures], others.inputs, strict=True)
         inputs = np.array([rows[place] for place in sorted(rows)], np.float32).reshape(-1, *self._recipe.shape)
         return Loaded(inputs, {rest[place]: reason for place, reason in others.failures.items()})
@@ -90,18 +93,19 @@ class DecodedClips:
             alone = [self._decode({place: sample}) for place, sample in samples.items()] if len(samples) > 1 else []
             return {place: row for found in alone for place, row in found.items()}
 
-    def _sample(self, media: Media) -> Sample | None:
+    def _sample(self, shot: Shot) -> Sample | None:
+        media, view = shot
         if isinstance(media, Path) and media.is_dir():
             return None
         with suppress(MediaError):  # the other path meets the same fault, and reports it
             outline = read_outline(media, self._limits)
             if outline.reliable and len(outline.shown) == len(outline.times):
                 size = upright_size(media, self._limits)
-                region = None if size is None else kept_region(self._recipe, *size)
+                region = None if size is None else view.region(*size)
                 if region is not None:
                     return {
                         "encoded": np.frombuffer(read_bytes(media, self._limits.clip_bytes), np.uint8),
-                        "numbers": np.array(self._recipe.frame_numbers(len(outline.shown)), np.int32),
+                        "numbers": np.array(view.frames(len(outline.shown)), np.int32),
                         "region_start": region[0],
                         "region_end": region[1],
                     }

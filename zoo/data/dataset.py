@@ -108,6 +108,27 @@ def read_dataset(
     return replace(dataset, root=dataset.root.absolute(), split=published_split(dataset.files, dataset.labels.tolist()))
 
 
+def label_names(data: Path, labels: Path | None, video: bool) -> list[str]:
+    """The labels as the data spells them, sorted; for a model that is yet to learn them."""
+    if not data.exists() or (labels and not labels.is_file()):
+        raise DataError(f"the data folder or list {labels if data.exists() else data} does not exist")
+    lists = (
+        [labels]
+        if labels
+        else [data / name for name in USUAL_LISTS if (data / name).is_file()]
+        if data.is_dir()
+        else [data]
+    )
+    names = {file.partition("/")[0] for file in walk_media(data, video) if "/" in file} if not lists else set()
+    for path in lists[:1]:
+        names = {re.sub(r"^(\d+)[.,]0+$", r"\1", label) for label in parse_table(path, read_text(path)).labels[0]} - {
+            ""
+        }
+    if not names:
+        raise DataError(f"{data} has no class folders of {'clips' if video else 'images'}: name a list with --labels")
+    return sorted(names, key=lambda name: name.zfill(20) if name.isdecimal() else name)
+
+
 def _lists_classes(path: Path, vocabulary: Vocabulary) -> bool:
     with suppress(DataError):
         names = list(read_class_file(path).values())

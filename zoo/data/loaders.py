@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from serving.errors import MissingPackageError
 from zoo.data.clips import read_frames
 from zoo.data.media import FILE_LIMITS, Limits, Media, MediaError
 from zoo.data.pictures import decode_image, prepare
+from zoo.data.views import CentreView, View
 
 LOADERS = ("dali", "reference")
 DEFAULT_LOADER = "dali"
@@ -26,13 +28,31 @@ U = TypeVar("U")
 
 @dataclass(frozen=True)
 class Loaded:
-    inputs: Array
-    """One row for each file that loaded, in the order given."""
+    batch: Any
+    """One row for each file that loaded, in the order given: an array, or DALI's batch where it lies."""
     failures: dict[int, str]
     """The reason for each file that did not, by its position."""
 
+    @cached_property
+    def inputs(self) -> Array:
+        return to_numpy(self.batch)
+
+
+def to_numpy(batch: Any) -> Array:
+    return np.asarray(batch if isinstance(batch, np.ndarray) else batch.as_cpu().as_tensor())
+
 
 Loader = Callable[[Sequence[Media]], Loaded]
+Shot = tuple[Media, View]
+
+
+class DaliLoader(Protocol):
+    def __call__(self, files: Sequence[Media], views: Sequence[View] | None = None) -> Loaded:
+        """Without `views`, each file is seen as the recipe says."""
+
+
+def shots(files: Sequence[Media], views: Sequence[View] | None, recipe: Recipe) -> list[Shot]:
+    return list(zip(files, views or [CentreView(recipe)] * len(files), strict=True))
 
 
 def check_loader(name: str) -> None:
@@ -53,6 +73,12 @@ def open_loader(
     check_loader(name)
     if name == "reference":
         return ReferenceLoader(recipe, threads, limits)
+    return open_dali(recipe, batch_size, threads, device, limits)
+
+
+def open_dali(
+    recipe: Recipe, batch_size: int, threads: int, device: Device = CPU, limits: Limits = FILE_LIMITS
+) -> DaliLoader:
     from zoo.data.dali_clips import DecodedClips, FedClips
     from zoo.data.dali_images import DaliImages
 
@@ -78,12 +104,10 @@ class ReferenceLoader:
         return np.stack([prepare(frame, self._recipe) for frame in frames])
 
 
-def attempt_each(
-    work: Callable[[Media], T], files: Sequence[Media], threads: int = 1
-) -> tuple[list[T], dict[int, str]]:
+def attempt_each(work: Callable[[U], T], files: Sequence[U], threads: int = 1) -> tuple[list[T], dict[int, str]]:
     """The results for the files that `work` can read, and the reasons for the others by position."""
 
-    def attempt(media: Media) -> T | MediaError:
+    def attempt(media: U) -> T | MediaError:
         try:
             return work(media)
         except MediaError as error:

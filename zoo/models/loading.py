@@ -15,7 +15,7 @@ from serving.devices import Device, find_device
 from serving.paddle_import import import_paddle
 
 if TYPE_CHECKING:
-    from zoo.models.resnet import ResNet
+    from zoo.models.resnet import ResNet, Settings
 
 
 def load(
@@ -48,7 +48,9 @@ def save(model: "ResNet", path: str | Path, *, format: str | None = None) -> Non
     formats.write(model.snapshot().checkpoint(), path, format)
 
 
-def build(card: Card, weights: Weights, device: Device) -> "ResNet":
+def build(
+    card: Card, weights: Weights, device: Device, settings: "Settings | None" = None, layout: str = "NCHW"
+) -> "ResNet":
     paddle = import_paddle()
     from zoo.models.resnet import ResNet
     from zoo.models.tsm import TSM
@@ -61,7 +63,10 @@ def build(card: Card, weights: Weights, device: Device) -> "ResNet":
             main = paddle.static.default_main_program()
             context.enter_context(paddle.static.program_guard(main, paddle.static.Program()))
         frames, scale = card.recipe.frames, card.network.feature_scale
-        model = ResNet(weights, scale) if frames is None else TSM(weights, frames, scale)
+        if frames is None:
+            model = ResNet(weights, scale, settings, layout)
+        else:
+            model = TSM(weights, frames, scale, settings, layout, card.network.shift)
     model.assign(weights, device.place())
     model.eval()
     return model

@@ -5,7 +5,7 @@ parameters, and the parameters hang in whatever tree the checkpoint's keys spell
 `paddle.save` and exports then give the published names with no translation.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -17,13 +17,19 @@ from checkpoints.topology import FC_BIAS, FC_WEIGHT, Block, Unit
 from checkpoints.weights import Weights
 
 Tensor = Any  # an eager tensor, a legacy Variable or a PIR Value
+Settings = Callable[[str], dict[str, Any]]
+"""From a canonical name to the training settings of its ParamAttr."""
 
 
 class ResNet(paddle.nn.Layer):  # type: ignore[misc]
     """Images [N, 3, H, W] to logits [N, classes]."""
 
-    def __init__(self, weights: Weights, feature_scale: float = 1.0) -> None:
+    def __init__(
+        self, weights: Weights, feature_scale: float = 1.0, settings: Settings | None = None, layout: str = "NCHW"
+    ) -> None:
         super().__init__()
+        self.layout = layout
+        """Inside the network. The input always has its channels first."""
         self.topology = weights.topology
         self.feature_scale = feature_scale
         self.notes = weights.notes
@@ -41,7 +47,9 @@ class ResNet(paddle.nn.Layer):  # type: ignore[misc]
                 trainable = not name.endswith(("_mean", "_variance"))
                 parameter = self.create_parameter(
                     list(self.topology.shapes[name]),
-                    paddle.ParamAttr(weights.parameter_names[name], trainable=trainable),
+                    paddle.ParamAttr(
+                        weights.parameter_names[name], trainable=trainable, **(settings(name) if settings else {})
+                    ),
                     dtype="float32",
                     default_initializer=paddle.nn.initializer.Constant(0.0),
                 )
@@ -80,23 +88,27 @@ class ResNet(paddle.nn.Layer):  # type: ignore[misc]
             tensors[name] = stored if stored is value or np.array_equal(stored.astype(np.float32), value) else value
         return replace(self._origin, tensors=tensors, notes=())
 
-    def forward(self, x: Tensor) -> Tensor:
-        for _, output in self.layers(x):  # noqa: B007
+    def forward(self, x: Tensor, keep: Tensor | None = None) -> Tensor:
+        """`keep` is a dropout mask for each picture's pooled features."""
+        for _, output in self.layers(x, keep):  # noqa: B007
             pass
         return output
 
-    def layers(self, x: Tensor) -> Iterator[tuple[str, Tensor]]:
+    def layers(self, x: Tensor, keep: Tensor | None = None) -> Iterator[tuple[str, Tensor]]:
         """The output of the stem, of each block and of the head, by name."""
         if self.topology.channels > 3:
             x = paddle.concat([x, 0 * x[:, :1]], axis=1)
-        x = F.max_pool2d(F.relu(self.conv_norm(x, self.topology.stem)), 3, stride=2, padding=1)
+        if self.layout == "NHWC":
+            x = x.transpose([0, 2, 3, 1])
+        x = F.max_pool2d(F.relu(self.conv_norm(x, self.topology.stem)), 3, stride=2, padding=1, data_format=self.layout)
         yield "conv1", x
         for block in self.topology.blocks:
             x = self.bottleneck(x, block)
             yield f"res{block.reduce.place}", x
-        x = self.pool(x)
+        x = F.adaptive_avg_pool2d(x, 1, self.layout).reshape([-1, self.topology.features])
+        x = self.consensus(x if keep is None else x * keep)
         yield "pool", x
-        if not self.training and self.feature_scale != 1:
+        if self.feature_scale != 1:
             x = x * self.feature_scale
         yield "fc", F.linear(x, self.tensors[FC_WEIGHT], self.tensors[FC_BIAS])
 
@@ -109,12 +121,14 @@ class ResNet(paddle.nn.Layer):  # type: ignore[misc]
     def residual_input(self, x: Tensor) -> Tensor:
         return x
 
-    def pool(self, x: Tensor) -> Tensor:
-        return F.adaptive_avg_pool2d(x, 1).reshape([-1, self.topology.features])
+    def consensus(self, features: Tensor) -> Tensor:
+        return features
 
     def conv_norm(self, x: Tensor, unit: Unit) -> Tensor:
         weight, mean, variance, scale, offset = (
             self.tensors[unit.tensor(role)] for role in ("weights", "mean", "variance", "scale", "offset")
         )
-        x = F.conv2d(x, weight, stride=unit.stride, padding=unit.kernel // 2)
-        return F.batch_norm(x, mean, variance, scale, offset, training=self.training, momentum=0.9, epsilon=1e-5)
+        x = F.conv2d(x, weight, stride=unit.stride, padding=unit.kernel // 2, data_format=self.layout)
+        return F.batch_norm(
+            x, mean, variance, scale, offset, self.training, momentum=0.9, epsilon=1e-5, data_format=self.layout
+        )

@@ -1,9 +1,13 @@
 """The processes that paddle.distributed.launch started, on one machine or several."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
+
+from checkpoints.checkpoint import Array
 from serving.devices import Device, core_count
 from serving.paddle_import import import_paddle
 from zoo.runtime.modes import dynamic_graph
@@ -34,6 +38,7 @@ class Cluster:
             os.environ.setdefault("PADDLE_DISTRI_BACKEND", _BACKENDS[device.entry.backend])
             distributed = import_paddle().distributed
             with dynamic_graph():
+                import_paddle().set_device(device.paddle_name)
                 if not distributed.is_initialized():
                     distributed.init_parallel_env()
 
@@ -45,3 +50,14 @@ class Cluster:
         with dynamic_graph():
             import_paddle().distributed.all_gather_object(items, item)
         return items
+
+    def mean(self, arrays: Sequence[Array]) -> list[Array]:
+        """Each array's mean over the processes, in one exchange."""
+        if self.size == 1:
+            return list(arrays)
+        paddle = import_paddle()
+        with dynamic_graph():
+            joined = paddle.to_tensor(np.concatenate([array.ravel() for array in arrays], dtype=np.float32))
+            paddle.distributed.all_reduce(joined)
+            parts = np.split(joined.numpy() / self.size, np.cumsum([array.size for array in arrays])[:-1])
+        return [part.reshape(array.shape) for part, array in zip(parts, arrays, strict=True)]

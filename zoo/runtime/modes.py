@@ -10,6 +10,7 @@ from checkpoints.errors import ZooError
 from serving.paddle_import import import_paddle
 
 Mode = Literal["eager", "legacy", "pir"]
+MODES = ("eager", "legacy", "pir")
 PIR_FLAG = "FLAGS_enable_pir_api"
 
 

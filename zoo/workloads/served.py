@@ -20,8 +20,8 @@ class Load(Workload):
     latencies: list[float]
     """Seconds for each request so far. Clear it after warming up."""
 
-    def percentile(self, share: float) -> float:
-        return float(np.percentile(self.latencies, share))
+    def percentile(self, percent: float) -> float:
+        return float(np.percentile(self.latencies, percent))
 
 
 @contextmanager

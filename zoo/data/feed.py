@@ -1,0 +1,68 @@
+"""The endless, seeded stream of training batches. A batch is a function of its step, so any step can come first."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from checkpoints.checkpoint import Array
+from checkpoints.recipe import Recipe
+from serving.devices import Device
+from zoo.data.dataset import Dataset
+from zoo.data.iterator import to_paddle
+from zoo.data.loaders import Loaded, in_batches, open_dali
+from zoo.data.media import DataError
+from zoo.data.views import RandomView
+from zoo.runtime.cluster import Cluster
+
+_ATTEMPTS = 20
+
+
+@lru_cache(4)
+def _order(seed: int, epoch: int, size: int) -> Array:
+    return np.random.default_rng((seed, epoch)).permutation(size)
+
+
+@dataclass
+class Feed:
+    dataset: Dataset
+    recipe: Recipe
+    batch_size: int
+    seed: int
+    cluster: Cluster
+    min_area: float = 0.08
+    flip: bool = True
+    skipped: dict[str, str] = field(default_factory=dict)
+    """The files that could not be read, with the reasons. Others took their places."""
+
+    def positions(self, step: int) -> list[int]:
+        """This process's places in the stream, in which each epoch holds every sample once."""
+        first = (step * self.cluster.size + self.cluster.rank) * self.batch_size
+        return list(range(first, first + self.batch_size))
+
+    def index(self, position: int) -> int:
+        epoch, place = divmod(position, len(self.dataset))
+        return int(_order(self.seed, epoch, len(self.dataset))[place])
+
+    def batches(self, steps: range, threads: int, device: Device) -> Iterator[tuple[Any, Array]]:
+        """Each step's inputs as a Paddle tensor, and its labels."""
+        loader = open_dali(self.recipe, self.batch_size, threads, device)
+
+        def load(step: Sequence[int]) -> tuple[Loaded, Array]:
+            positions = self.positions(step[0])
+            indices = [self.index(position) for position in positions]
+            views = [RandomView(self.recipe, (self.seed, p), self.min_area, self.flip) for p in positions]
+            for attempt in range(_ATTEMPTS):
+                loaded = loader([self.dataset.path(index) for index in indices], views)
+                if not loaded.failures:
+                    return loaded, self.dataset.labels[indices].astype(np.int64)
+                for place, reason in loaded.failures.items():
+                    self.skipped[self.dataset.files[indices[place]]] = reason
+                    indices[place] = int(np.random.default_rng((positions[place], attempt)).integers(len(self.dataset)))
+            file, reason = next(iter(self.skipped.items()))
+            raise DataError(f"too many files cannot be read to fill a batch, such as {file}: {reason}")
+
+        for _, (loaded, labels) in in_batches(load, steps, 1):
+            yield to_paddle(loaded.batch), labels
