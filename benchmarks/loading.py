@@ -1,30 +1,32 @@
-import tempfile
-from pathlib import Path
+from typing import Any
+
+from .common import CORES, DATA, DEVICES, Benchmark, Lacking, by_profile, card
 
 
-class ImageEvaluation:
-    """Seconds per batch of 32 JPEG files through DALI's evaluation pipeline."""
+class Pipeline(Benchmark):
+    """From files to Paddle tensors, through DALI and through paddle.io.DataLoader."""
 
-    params = ([1, 2],)
-    param_names = ("threads",)
-    timeout = 300
+    param_names = ("pipeline", "loader", "threads", "batch", "device")
+    params = (
+        ["image evaluation", "image training", "video"],
+        ["dali", "dataloader"],
+        by_profile([CORES], sorted({1, max(1, CORES // 2), CORES})),
+        by_profile([32], [32, 128]),  # pictures, so an eighth as many clips
+        DEVICES,
+    )
 
-    def setup(self, threads: int) -> None:
-        from checkpoints.card import DEFAULT_CARD, load_card
-        from zoo.data.loaders import open_loader
-        from zoo.data.synthetic import write_samples
-        from zoo.workloads.loading import evaluation_loading
+    def case(self, *parameters: Any) -> Any:
+        from zoo.workloads.catalogue import Loading
 
-        recipe = load_card(DEFAULT_CARD).recipe
-        self.folder = tempfile.TemporaryDirectory()
-        files = write_samples(Path(self.folder.name), recipe)
-        self.workload = evaluation_loading(open_loader("dali", recipe, 32, threads), files, 32)
+        pipeline, loader, threads, batch, device = parameters
+        if loader == "dataloader" and device != "cpu":
+            raise Lacking("paddle.io.DataLoader decodes on the CPU only")
+        model, size = ("tsm", batch // 8) if pipeline == "video" else ("resnet50", batch)
+        name = "dali" if loader == "dali" else "pillow-dataloader"
+        return Loading(card(model), "training" in pipeline, name, size, 2 * threads, threads, device, DATA)
+
+    def setup(self, *parameters: Any) -> None:
+        self.prepare(*parameters)
+
+    def time_sample(self, *parameters: Any) -> None:
         self.workload.step()
-
-    def teardown(self, threads: int) -> None:
-        self.folder.cleanup()
-
-    def time_batch(self, threads: int) -> None:
-        self.workload.step()
-
-    time_batch.version = "1"  # type: ignore[attr-defined]

@@ -1,22 +1,59 @@
-class ResNet50Training:
-    """Seconds per eager training step on a batch of 2."""
+from typing import Any
 
-    timeout = 600
-    number = 1
-    repeat = 3
-    rounds = 1
+from .common import DATA, DEVICES, Benchmark, by_profile, card
 
-    def setup(self) -> None:
-        from checkpoints.card import DEFAULT_CARD, load_card
-        from checkpoints.weights import fresh_weights
-        from serving.devices import find_device
-        from zoo.workloads.models import training_step
+MODES = ["eager", "legacy", "pir"]
 
-        card = load_card(DEFAULT_CARD)
-        self.workload = training_step(card, fresh_weights(card.topology, 0), find_device(), 2)
+
+def _batch(model: str, device: str) -> int:
+    return max(1, (by_profile(4, 8) if device == "cpu" else 64) // (8 if model == "tsm" else 1))
+
+
+class Step(Benchmark):
+    """A training step on a batch that is ready in memory."""
+
+    param_names = ("model", "mode", "size", "device")
+    params = (["resnet50", "tsm"], MODES, [by_profile(112, 224)], DEVICES)
+
+    def setup_cache(self) -> None:
+        """Gives the benchmarks of this class one folder."""
+
+    def case(self, *parameters: Any) -> Any:
+        from zoo.workloads.catalogue import TrainingStep
+
+        model, mode, size, device = parameters
+        return TrainingStep(card(model, size), _batch(model, device), device, mode=mode)
+
+    def time_sample(self, *parameters: Any) -> None:
         self.workload.step()
 
-    def time_step(self) -> None:
-        self.workload.step()
+    def track_first_step(self, *parameters: Any) -> float | None:
+        return self.recall("first step", parameters)
 
-    time_step.version = "1"  # type: ignore[attr-defined]
+    track_first_step.unit = "seconds"  # type: ignore[attr-defined]
+
+    def setup(self, *parameters: Any) -> None:
+        if self.is_timed() or self.recall("first step", parameters) is None:
+            self.prepare(*parameters)
+
+
+class Epoch(Benchmark):
+    """A short epoch from files, through DALI."""
+
+    param_names = Step.param_names
+    params = (["resnet50", "tsm"], by_profile(["eager"], MODES), [by_profile(112, 224)], DEVICES)
+    repeat = by_profile((3, 3, 0.0), (6, 10, 60.0))
+
+    def case(self, *parameters: Any) -> Any:
+        from zoo.workloads.catalogue import TrainingEpoch
+
+        model, mode, size, device = parameters
+        return TrainingEpoch(
+            card(model, size), _batch(model, device), device, mode=mode, steps=by_profile(2, 8), data=DATA
+        )
+
+    def setup(self, *parameters: Any) -> None:
+        self.prepare(*parameters)
+
+    def time_sample(self, *parameters: Any) -> None:
+        self.workload.step()

@@ -7,6 +7,7 @@ import threading
 import warnings
 from typing import Any
 
+from serving.cpu import choose_mkl_kernels
 from serving.errors import MissingPackageError, ServingError
 
 
@@ -16,6 +17,7 @@ def import_paddle() -> Any:
     # Paddle 2.6 exports its own zlib symbols. If it is the first to load libz, later imports segfault.
     import zlib  # noqa: F401
 
+    choose_mkl_kernels()
     os.environ.setdefault("GLOG_minloglevel", "2")
     on_terminate = signal.getsignal(signal.SIGTERM)
     try:

@@ -9,6 +9,7 @@ import numpy as np
 
 from checkpoints.checkpoint import Array
 from checkpoints.formats.blobs import BFLOAT16
+from serving.cpu import keep_freed_memory
 from serving.devices import CPU, Device, core_count
 from serving.errors import ServingError, summary
 from serving.options import Options, TensorRT
@@ -101,6 +102,7 @@ def _call(name: str | None, *arguments: object) -> None:
 
 
 def _configure_cpu(config: Any, options: Options) -> None:
+    keep_freed_memory()
     config.set_cpu_math_library_num_threads(options.threads or core_count())
     if options.ort:
         config.enable_onnxruntime()

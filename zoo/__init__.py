@@ -13,28 +13,40 @@ if TYPE_CHECKING:
     from checkpoints.errors import ZooError as ZooError
     from checkpoints.inspection import inspect as inspect
     from checkpoints.loading import fetch as fetch
+    from zoo.benchmarking.report import bench_report as bench_report
+    from zoo.benchmarking.run import bench_run as bench_run
+    from zoo.benchmarking.upgrade import upgrade as upgrade
     from zoo.data.iterator import PaddleIterator as PaddleIterator
     from zoo.deployment.audit import check_repository as check_repository
     from zoo.deployment.export import export as export
     from zoo.deployment.serve import serve as serve
+    from zoo.deployment.tune import tune as tune
+    from zoo.devices.doctor import doctor as doctor
     from zoo.evaluation.check import check as check
     from zoo.evaluation.compare import compare as compare
     from zoo.evaluation.predict import predict as predict
     from zoo.evaluation.validate import validate as validate
     from zoo.models.loading import load as load
     from zoo.models.loading import save as save
+    from zoo.peers.rows import bench_peers as bench_peers
+    from zoo.runtime.environments import Stack as Stack
     from zoo.training.recipe import TrainingRecipe as TrainingRecipe
     from zoo.training.train import train as train
 
 _HOMES = {
     "PaddleIterator": "zoo.data.iterator",
+    "Stack": "zoo.runtime.environments",
     "TrainingRecipe": "zoo.training.recipe",
     "ZooError": "checkpoints.errors",
+    "bench_peers": "zoo.peers.rows",
+    "bench_report": "zoo.benchmarking.report",
+    "bench_run": "zoo.benchmarking.run",
     "card_names": "checkpoints.card",
     "check": "zoo.evaluation.check",
     "check_repository": "zoo.deployment.audit",
     "compare": "zoo.evaluation.compare",
     "convert": "checkpoints.conversion",
+    "doctor": "zoo.devices.doctor",
     "export": "zoo.deployment.export",
     "fetch": "checkpoints.loading",
     "inspect": "checkpoints.inspection",
@@ -44,6 +56,8 @@ _HOMES = {
     "save": "zoo.models.loading",
     "serve": "zoo.deployment.serve",
     "train": "zoo.training.train",
+    "tune": "zoo.deployment.tune",
+    "upgrade": "zoo.benchmarking.upgrade",
     "validate": "zoo.evaluation.validate",
 }
 __all__ = list(_HOMES)

@@ -135,18 +135,21 @@ def test_only_the_shift_sees_the_direction_of_motion(tmp_path, shift, least, mos
     random = np.random.default_rng(0)
     for split, count in (("train", 48), ("val", 30)):
         for number in range(count):
-            picture = photo_like(random, 60, 36)
-            frames = [picture[:, 3 * step : 3 * step + 36] for step in range(4)]
-            for name, ordered in (("left", frames), ("right", frames[::-1])):
+            frames, (top, left) = [photo_like(random, 36, 36) // 3] * 4, random.integers((6, 4), (22, 10))
+            frames = np.stack(frames)
+            for step in range(4):
+                frames[step, top : top + 8, left + 5 * step : left + 5 * step + 8] = 255
+            for name, ordered in (("right", frames), ("left", frames[::-1])):
                 Path(folder := f"{split}/{name}/{number}").mkdir(parents=True)
                 for step, frame in enumerate(ordered):
                     Image.fromarray(frame).save(f"{folder}/{step}.bmp")
     card = write_tiny_card(
         tmp_path, frames=4, network={"architecture": "tsm", "stages": [2, 1], "width": 16, "shift": shift}
     )
+    card = card.model_copy(update={"recipe": card.recipe.model_copy(update={"sampling": "fluid"})})
     settings = {
         "from_scratch": True,
-        "steps": 250,
+        "steps": 200,
         "batch_size": 8,
         "learning_rate": 0.05,
         "flip": False,
@@ -171,7 +174,7 @@ def write_digits():
 @pytest.mark.slow
 def test_fine_tuning_the_real_weights_on_digits():
     write_digits()
-    settings = {"size": 32, "steps": 100, "batch_size": 32, "learning_rate": 0.02, "flip": False, "min_area": 0.9}
+    settings = {"size": 64, "steps": 120, "batch_size": 16, "learning_rate": 0.02, "flip": False, "min_area": 0.9}
     result = zoo.train(DEFAULT_CARD, "train", "run", validation="val", settings=settings)
     print(result)
     assert result.top1_before < 0.25

@@ -9,7 +9,23 @@ import typer
 
 from checkpoints.errors import ZooError
 from serving.errors import MissingPackageError
-from zoo.cli import cards, check, compare, convert, export, fetch, inspect, predict, serve, train, validate
+from zoo.cli import (
+    bench,
+    cards,
+    check,
+    compare,
+    convert,
+    doctor,
+    export,
+    fetch,
+    inspect,
+    predict,
+    serve,
+    train,
+    tune,
+    upgrade,
+    validate,
+)
 from zoo.cli.terminal import BAD_INPUT, keep_stdout_for_results, say
 
 _OPTIONAL_PACKAGES = (
@@ -37,7 +53,11 @@ app.command("validate")(validate.run)
 app.command("compare")(compare.run)
 app.command("export")(export.run)
 app.command("serve")(serve.run)
+app.command("tune")(tune.run)
 app.command("train")(train.run)
+app.command("upgrade")(upgrade.run)
+app.command("doctor")(doctor.run)
+app.add_typer(bench.app, name="bench")
 
 
 def _show_version(wanted: bool) -> None:

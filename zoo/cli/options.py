@@ -7,12 +7,13 @@ from typer import Argument, Option
 
 DEFAULT_CARD = "resnet50.a1_in1k"
 
+DEVICE_HELP = "cpu, gpu:N, or any other that `zoo doctor` lists."
+PADDLE_HELP = "A Paddle version, a requirement (paddlepaddle-gpu==3.3.0), a wheel, or `current`."
+
 Name = Annotated[str, Argument(metavar="NAME", help="A card from `zoo list`, or the path of your own.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON, and nothing else.")]
 Weights = Annotated[Path | None, Option(help="A checkpoint to use in place of the card's download.")]
-Device = Annotated[
-    str | None, Option(help="cpu, gpu:N, or any other that `zoo doctor` lists.", show_default="a GPU if there is one")
-]
+Device = Annotated[str | None, Option(help=DEVICE_HELP, show_default="a GPU if there is one")]
 Threads = Annotated[int | None, Option(help="CPU threads.", show_default="all cores")]
 BatchSize = Annotated[int | None, Option(help="Samples per batch.", show_default="by device and model")]
 Loader = Annotated[str, Option(help="dali, or reference: the recipe to the pixel, with Pillow or OpenCV.")]
@@ -21,5 +22,7 @@ Out = Annotated[Path | None, Option(help="The run folder.", show_default="a new 
 Labels = Annotated[Path | None, Option(help="The list of labels, where it lies apart from the --data folder.")]
 Expect = Annotated[float | None, Option(help="The top-1 accuracy to expect, as a fraction.")]
 Margin = Annotated[float, Option(help="The loss of top-1 accuracy to accept, as a fraction.")]
+Limit = Annotated[int | None, Option(help="Score only a fixed random subset of this size.")]
+Index = Annotated[str | None, Option(help="A package index to search first, such as Paddle's own.")]
 Port = Annotated[int, Option(help="0 takes any free port.")]
 DATA_HELP = "A folder of class folders, or a list of files and their labels."

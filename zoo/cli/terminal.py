@@ -16,8 +16,8 @@ from checkpoints.progress import Progress
 from zoo.reports.records import plain
 
 BAD_INPUT = 2
-_EXIT_CODES = {"pass": 0, "measured": 0, "fail": 1, "inconclusive": 3}
-_COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
+_EXIT_CODES = {"pass": 0, "measured": 0, "fail": 1, "inconclusive": 3, "go": 0, "no-go": 1}
+_COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow", "go": "green", "no-go": "red"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -55,9 +55,9 @@ def show_notes(notes: Iterable[str]) -> None:
         show(f"note: {note}")
 
 
-def show_verdict(verdict: str, reason: str, folder: Path) -> None:
+def show_verdict(verdict: str, reason: str, folder: Path | None) -> None:
     typer.echo(f"\nverdict: {typer.style(verdict, fg=_COLOURS.get(verdict), bold=True)}", nl=False)
-    show(f" ({reason})\nreport:  {folder / 'report.html'}")
+    show(f" ({reason})" + (f"\nreport:  {folder / 'report.html'}" if folder else ""))
 
 
 def exit_with(verdict: str) -> NoReturn:

@@ -17,7 +17,7 @@ def run(
     labels: options.Labels = None,
     classes: Annotated[Path | None, Option(help="A file that says which class each number stands for.")] = None,
     numbering: Annotated[str, Option(help="How labels count: auto, zero-based, one-based or devkit.")] = "auto",
-    limit: Annotated[int | None, Option(help="Score only a fixed random subset of this size.")] = None,
+    limit: options.Limit = None,
     weights: options.Weights = None,
     runner: options.Runner = "inference",
     loader: options.Loader = "dali",

@@ -65,7 +65,7 @@ def export_weights(card: Card, weights: Weights, repository: Path, device: Devic
     with FileLock(repository / ".lock"):
         version = max(versions(folder), default=0) + 1
         if folder.exists():
-            _check_same_interface(card, folder)
+            check_same_interface(card, folder)
             with replacing(folder / str(version)) as draft:
                 save_program(card, weights, draft)
         else:
@@ -73,13 +73,13 @@ def export_weights(card: Card, weights: Weights, repository: Path, device: Devic
                 save_program(card, weights, draft / str(version))
                 write_labels(card, draft)
                 write_recipe(card, draft)
-                write_config(draft, placed(_config(card), device))
+                write_config(draft, placed(model_config(card), device))
         if ensemble:
             write_ensemble(card, repository)
     return Export(repository, card.name, version, ensemble_name(card) if ensemble else None)
 
 
-def _check_same_interface(card: Card, folder: Path) -> None:
+def check_same_interface(card: Card, folder: Path) -> None:
     """Clients and the ensemble prepare their input for the old version, and read its classes."""
     try:
         recipe = json.loads((folder / RECIPE).read_bytes())["recipe"]
@@ -93,7 +93,7 @@ def _check_same_interface(card: Card, folder: Path) -> None:
         )
 
 
-def _config(card: Card) -> dict[str, Any]:
+def model_config(card: Card) -> dict[str, Any]:
     output = {"data_type": "TYPE_FP32", "dims": [len(card.class_table)], "label_filename": LABELS}
     return {
         "name": card.name,

@@ -59,7 +59,7 @@ def write_run(
     )
     templates.filters["percent"] = "{:.2%}".format
     templates.filters["figure"] = lambda value: "not finite" if value is None else f"{value:.3g}"
-    write_text(folder / REPORT, templates.get_template(f"{job}.html").render(run=record, **sections))
+    write_text(folder / REPORT, templates.select_template([f"{job}.html", "table.html"]).render(run=record, **sections))
     write_text(folder / RESULT, json.dumps(record, indent=2, allow_nan=False) + "\n")
 
 

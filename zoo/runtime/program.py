@@ -13,7 +13,9 @@ from zoo.runtime.modes import static_graph
 INPUT, LOGITS, PROBABILITIES = "input", "logits", "probabilities"
 
 
-def save_program(card: Card, weights: Weights, folder: Path, *, every_layer: bool = False) -> list[str]:
+def save_program(
+    card: Card, weights: Weights, folder: Path, *, every_layer: bool = False, plain_shift: bool = False
+) -> list[str]:
     """Write model.pdmodel or model.json, as this Paddle's mode has it, and model.pdiparams.
 
     Returns the names of the outputs: the logits and the probabilities, or else every layer's.
@@ -22,6 +24,8 @@ def save_program(card: Card, weights: Weights, folder: Path, *, every_layer: boo
     program = paddle.static.Program()
     with static_graph(paddle.static.Scope(), program):
         model = build(card, weights, CPU)
+        if (card.recipe.frames or 1) > 1:
+            model.shift_by_parts = not plain_shift
         batch = paddle.static.data(INPUT, [-1, *card.recipe.shape], "float32")
         outputs = dict(model.layers(batch))
         if not every_layer:

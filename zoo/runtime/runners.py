@@ -13,6 +13,7 @@ from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
 from checkpoints.weights import Weights
 from serving.client import Client, is_url
+from serving.cpu import keep_freed_memory
 from serving.devices import Device, core_count
 from serving.options import Options
 from serving.predictor import Predictor
@@ -55,6 +56,8 @@ def open_runner(
     if name == "inference":
         yield InferenceRunner(card, weights, device, threads)
         return
+    if device.is_cpu:
+        keep_freed_memory()
     start_paddle(name).base.core.set_num_threads(threads or core_count())
     yield (EagerRunner if name == "eager" else StaticRunner)(card, weights, device)
 

@@ -24,6 +24,7 @@ PACKAGES = ("checkpoints", "serving", "zoo")
 # Without the working folder on the path, a user's own serving.py cannot shadow the packages.
 _START = "import sys; del sys.path[0]; from zoo.runtime.workers import work; work()"
 _PR_SET_PDEATHSIG = 1
+_ROOT = Path(__file__).resolve().parents[2]
 
 
 class WorkerError(ZooError):
@@ -34,12 +35,12 @@ class WorkerError(ZooError):
         self.kind = kind
 
 
-def link_packages(folder: Path) -> Path:
+def link_packages(folder: Path, root: Path = _ROOT) -> Path:
     """Fill `folder` with links to our three packages, so that another environment sees nothing else of this one."""
     folder.mkdir(parents=True, exist_ok=True)
     for package in PACKAGES:
         (folder / package).unlink(missing_ok=True)
-        (folder / package).symlink_to(Path(__file__).absolute().parents[2] / package)
+        (folder / package).symlink_to(root / package)
     return folder
 
 
@@ -56,6 +57,8 @@ class Worker:
         paths = [str(link_packages(Path(self._folder.name, "packages"))), *filter(None, inherited)]
         self._variables = {name: value for name, value in os.environ.items() if name != PIR_FLAG}
         self._variables |= {"PYTHONPATH": os.pathsep.join(paths), "TMPDIR": self._folder.name, **(variables or {})}
+        if python:
+            self._variables.pop("PYTHONDONTWRITEBYTECODE", None)  # or every worker would compile Paddle anew
         if mode in ("legacy", "pir"):
             self._variables[PIR_FLAG] = str(int(mode == "pir"))
         self._process: subprocess.Popen[bytes] | None = None
@@ -81,6 +84,7 @@ class Worker:
         process = self._process
         assert process.stdin and process.stdout
         try:
+            self._signal(signal.SIGCONT)
             pickle.dump(pickle.dumps((function, arguments), 4), process.stdin, 4)
             process.stdin.flush()
             if not select.select([process.stdout], [], [], seconds)[0]:
@@ -97,7 +101,20 @@ class Worker:
             raise WorkerError(failure, value)
         return value  # type: ignore[no-any-return]
 
+    def is_running(self) -> bool:
+        return self._process is not None
+
+    def pause(self) -> None:
+        """Until the next call."""
+        self._signal(signal.SIGSTOP)
+
+    def _signal(self, number: int) -> None:
+        if self._process:
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, number)
+
     def stop(self, patience: float = 10) -> None:
+        self._signal(signal.SIGCONT)
         if process := self._process:
             self._process = None
             with suppress(subprocess.TimeoutExpired, BrokenPipeError):

@@ -2,6 +2,7 @@
 
 from checkpoints.card import Card
 from checkpoints.errors import ZooError
+from serving.cpu import keep_freed_memory
 from serving.devices import Device
 from zoo.runtime.cluster import Cluster
 from zoo.runtime.modes import MODES, start_paddle
@@ -21,5 +22,7 @@ def prepare_mode(mode: str) -> None:
 
 def open_step(mode: str, card: Card, start: Snapshot, recipe: TrainingRecipe, device: Device, cluster: Cluster) -> Step:
     prepare_mode(mode)
+    if device.is_cpu:
+        keep_freed_memory()
     start_paddle(mode).base.core.set_num_threads(cluster.threads)
     return (EagerStep if mode == "eager" else StaticStep)(card, start, recipe, device, cluster)

@@ -69,11 +69,14 @@ class StaticStep:
 
     def _minimise(self, loss: Any) -> None:
         optimizer, self._schedule = momentum(self._recipe, list(self._trained.values()))
-        if self._recipe.amp:
-            optimizer = self._paddle.static.amp.decorate(
-                optimizer, init_loss_scaling=self._start.loss_scale, use_dynamic_loss_scaling=True
-            )
-        optimizer.minimize(loss)
+        paddle, scale = self._paddle, self._start.loss_scale
+        if not self._recipe.amp:
+            optimizer.minimize(loss)
+        elif static_mode() == "legacy":
+            paddle.static.amp.decorate(optimizer, init_loss_scaling=scale, use_dynamic_loss_scaling=True).minimize(loss)
+        else:
+            scaler = paddle.amp.GradScaler(init_loss_scaling=scale, use_dynamic_loss_scaling=True)
+            scaler.minimize(paddle.amp.decorate(self._model, optimizer, level="O1")[1], scaler.scale(loss))
 
     def _update_program(self, make: Any, startup: Any) -> Any:
         paddle, program = self._paddle, self._paddle.static.Program()

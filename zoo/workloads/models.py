@@ -34,13 +34,14 @@ def training_step(card: Card, weights: Weights, device: Device, batch_size: int,
 
 def timed_step(
     card: Card, weights: Weights, device: Device, batch_size: int, mode: str
-) -> Callable[[int, Any, Array], None]:
+) -> Callable[[int, Any, Array], float]:
     recipe = TrainingRecipe(batch_size=batch_size, steps=10**9, warmup=0, learning_rate=1e-4)
     recipe = recipe.settled(0, 1, card.recipe.frames, device.is_cpu, new_head=False)
     step = open_step(mode, card, Snapshot(weights), recipe, device, Cluster())
 
-    def checked(number: int, inputs: Any, labels: Array) -> None:
+    def checked(number: int, inputs: Any, labels: Array) -> float:
         if not np.isfinite(loss := step(number, inputs, labels)[0]):
             raise ArithmeticError(f"the loss is {loss}, so this is not training that is worth timing")
+        return loss
 
     return checked

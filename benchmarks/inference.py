@@ -1,0 +1,83 @@
+from typing import Any
+
+from .common import DEVICES, Benchmark, by_profile, card, start
+
+
+class Predictor(Benchmark):
+    """Paddle Inference. At batch 1 the time per sample is the latency."""
+
+    param_names = ("model", "batch", "device")
+    params = (["resnet50", "tsm"], by_profile([1, 2], [1, 8]), DEVICES)
+
+    def case(self, *parameters: Any) -> Any:
+        from zoo.workloads.catalogue import Inference
+
+        return Inference(card(parameters[0]), *parameters[1:])
+
+    def setup(self, *parameters: Any) -> None:
+        self.prepare(*parameters)
+
+    def time_sample(self, *parameters: Any) -> None:
+        self.workload.step()
+
+
+class Files(Benchmark):
+    """Reading ResNet50's checkpoint into a model, and writing its export."""
+
+    param_names = ("job",)
+    params = (["load", "export"],)
+
+    def case(self, *parameters: Any) -> Any:
+        from zoo.workloads.catalogue import CheckpointLoad, Exporting
+
+        return (CheckpointLoad if parameters[0] == "load" else Exporting)(card("resnet50"))
+
+    def setup(self, job: str) -> None:
+        self.prepare(job)
+
+    def time_job(self, job: str) -> None:
+        self.workload.step()
+
+
+class Memory(Benchmark):
+    """The peak resident memory of a process that runs ResNet50 on a batch of 4."""
+
+    param_names = ("job",)
+    params = (["inference", "training"],)
+
+    def case(self, *parameters: Any) -> Any:
+        from zoo.workloads.catalogue import Inference, TrainingStep
+
+        return (Inference if parameters[0] == "inference" else TrainingStep)(card("resnet50"), 4)
+
+    def setup(self, job: str) -> None:
+        self.prepare(job)
+
+    def peakmem_job(self, job: str) -> None:
+        self.workload.step()
+
+
+class KnownAnswer(Benchmark):
+    """The largest error of a logit, so that a version that is faster and wrong shows."""
+
+    param_names = ("device",)
+    params = (DEVICES,)
+    unit = "logit error"
+
+    def setup(self, device: str) -> None:
+        import os
+
+        os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
+        start(device=device)
+
+    def track_error(self, device: str) -> float:
+        from checkpoints.loading import load_weights
+        from serving.devices import find_device
+        from zoo.evaluation.known_answer import known_answer_error
+        from zoo.runtime.runners import open_runner
+
+        record = card("resnet50")
+        with open_runner("inference", record, load_weights(record), find_device(device)) as runner:
+            error = known_answer_error(record, record.known_answer, runner)
+        assert error == error, "the logits are not finite"  # asv would file a NaN as a skip
+        return error

@@ -1,0 +1,92 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from zoo.cli import options
+from zoo.cli.terminal import exit_with, say, show, show_json, show_notes, show_table, show_verdict, working
+
+app = Typer(
+    no_args_is_help=True, help="Benchmarks: across Paddle versions with asv, and against peers.", rich_markup_mode=None
+)
+_FOLDER = Path("runs/bench")
+Machine = Annotated[str | None, Option(help="The name that results are filed under.", show_default="the host's")]
+
+
+@app.command()
+def run(
+    paddle: Annotated[
+        list[str] | None, Option(help=f"{options.PADDLE_HELP} Repeatable.", show_default="2.6.2 to 3.3")
+    ] = None,
+    dali: Annotated[list[str] | None, Option(help="A DALI version, requirement or wheel. Repeatable.")] = None,
+    index: options.Index = None,
+    quick: Annotated[bool, Option("--quick", help="Fewer and smaller cases: a few minutes for each version.")] = False,
+    select: Annotated[str | None, Option(help="Only the benchmarks that match this pattern.")] = None,
+    data: Annotated[Path | None, Option(help="Your own images or clips.", show_default="generated ones")] = None,
+    machine: Machine = None,
+    out: Annotated[Path, Option(help="The folder that keeps the history.")] = _FOLDER,
+    as_json: options.Json = False,
+) -> None:
+    """Run the asv suite on each Paddle version, and report."""
+    from zoo.benchmarking.run import MATRIX, bench_run
+
+    bench_run(
+        paddle or MATRIX,
+        dali=dali or (),
+        index=index,
+        quick=quick,
+        select=select,
+        data=data,
+        machine=machine,
+        out=out,
+        progress=lambda task, done, total: None if done else say(task),
+    )
+    report(out, threshold=1, as_json=as_json)
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, Argument(metavar="[DIR]", help="From `zoo bench run`, or .asv from `asv run`.")] = _FOLDER,
+    baseline: Annotated[
+        str | None, Option(help="The version that ratios are against.", show_default="the oldest")
+    ] = None,
+    machine: Machine = None,
+    threshold: Annotated[float, Option(help="The loss against a version's previous run that fails.")] = 0.1,
+    site: Annotated[bool, Option("--site", help="Also write asv's site, into DIR/html.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Versions side by side, as a table, Markdown, CSV and a plot."""
+    from zoo.benchmarking.report import bench_report
+
+    result = bench_report(folder, baseline=baseline, machine=machine, threshold=threshold, site=site)
+    if as_json:
+        show_json(result)
+    else:
+        show_table(result.rows())
+        show()
+        show_notes([*result.bottlenecks, *result.problems[3:]])
+        show_verdict(result.verdict, result.reason, result.folder)
+    exit_with(result.verdict)
+
+
+@app.command()
+def peers(
+    data: Annotated[Path | None, Option(help="A folder of images.", show_default="generated ones")] = None,
+    clips: Annotated[Path | None, Option(help="A folder of clips.", show_default="generated ones")] = None,
+    select: Annotated[str | None, Option(help="Only the rows whose name holds this text.")] = None,
+    budget: Annotated[float, Option(help="Seconds of timing for each row.", min=0)] = 20,
+    out: options.Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """Our default paths beside the best other ways to do the same work."""
+    from zoo.peers.rows import bench_peers
+
+    with working() as progress:
+        result = bench_peers(data, clips, select=select, budget=budget, out=out, progress=progress)
+    if as_json:
+        show_json(result.comparisons)
+    else:
+        show_table(result.rows())
+        show_notes(result.notes)
+        show_verdict(result.verdict, result.reason, result.folder)
+    exit_with(result.verdict)

@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from zoo.cli import options
+from zoo.cli.terminal import exit_with, show, show_json, show_table, show_verdict, working
+
+
+def run(
+    ops: Annotated[bool, Option("--ops", help="Run operators against NumPy in every mode.")] = False,
+    models: Annotated[bool, Option("--models", help="Try each card, and write PaddleX's device pages.")] = False,
+    card: Annotated[list[str] | None, Option(help="A card for --models; repeatable.", show_default="all")] = None,
+    fetch: Annotated[bool, Option("--fetch", help="Download the cards that are not in the cache.")] = False,
+    data: Annotated[Path | None, Option(help=options.DATA_HELP)] = None,
+    limit: options.Limit = None,
+    device: options.Device = None,
+    out: options.Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """Say what works on this machine and device."""
+    from zoo.devices.doctor import doctor
+
+    with working() as progress:
+        result = doctor(
+            device=device,
+            ops=ops,
+            models=models,
+            cards=card or (),
+            data=data,
+            limit=limit,
+            fetch=fetch,
+            out=out,
+            progress=progress,
+        )
+    if as_json:
+        show_json(result)
+    else:
+        for title, rows in result.tables().items():
+            if len(rows) > 1:
+                show(f"\n{title}" if title != "Machine" else title)
+                show_table(rows if rows[0][-1] else rows[1:])
+        for page in result.pages:
+            show(f"wrote {page}")
+        show_verdict(result.verdict, result.reason, result.folder)
+    exit_with(result.verdict)

@@ -1,0 +1,50 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from zoo.cli import options
+from zoo.cli.terminal import exit_with, show_json, show_notes, show_table, show_verdict, working
+
+
+def run(
+    name: options.Name,
+    model_repository: Annotated[Path, Option(help="The repository that gets the winner.")] = Path("models"),
+    data: Annotated[Path | None, Option(help=f"{options.DATA_HELP} Lower precisions need it.")] = None,
+    labels: options.Labels = None,
+    limit: options.Limit = None,
+    weights: options.Weights = None,
+    device: options.Device = None,
+    concurrency: Annotated[int, Option(help="The requests in flight to tune for.")] = 8,
+    p99: Annotated[float | None, Option(help="The highest p99 latency to accept, in milliseconds.")] = None,
+    budget: Annotated[float, Option(help="Seconds after which no new trial starts.", min=0)] = 600,
+    margin: options.Margin = 0.01,
+    out: options.Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """Find the fastest serving configuration that keeps the accuracy."""
+    from zoo.deployment.tune import tune
+
+    with working() as progress:
+        result = tune(
+            name,
+            model_repository,
+            data=data,
+            labels=labels,
+            limit=limit,
+            weights=weights,
+            device=device,
+            concurrency=concurrency,
+            p99_ms=p99,
+            budget=budget,
+            margin=margin,
+            out=out,
+            progress=progress,
+        )
+    if as_json:
+        show_json(result)
+    else:
+        show_table(result.rows())
+        show_notes(result.notes)
+        show_verdict(result.verdict, result.reason, result.folder)
+    exit_with(result.verdict)

@@ -1,0 +1,60 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from zoo.cli import options
+from zoo.cli.terminal import exit_with, show, show_json, show_notes, show_table, show_verdict, working
+
+_PARTS = "outputs,accuracy,speed,serving,models,ops"
+
+
+def run(
+    old: Annotated[str, Argument(metavar="OLD", help=options.PADDLE_HELP)],
+    new: Annotated[str, Argument(metavar="NEW", help=options.PADDLE_HELP)],
+    data: Annotated[Path | None, Option(help=options.DATA_HELP)] = None,
+    labels: options.Labels = None,
+    limit: options.Limit = None,
+    card: Annotated[
+        list[str] | None, Option(help="A card to check; repeatable.", show_default=options.DEFAULT_CARD)
+    ] = None,
+    model: Annotated[list[Path] | None, Option(help="Your own export or model repository; repeatable.")] = None,
+    dali: Annotated[str | None, Option(help="The new side's DALI: a version, a requirement or a wheel.")] = None,
+    index: options.Index = None,
+    device: Annotated[str, Option(help=options.DEVICE_HELP)] = "cpu",
+    margin: options.Margin = 0.01,
+    slowdown: Annotated[float, Option(help="The loss of speed to accept, as a fraction.")] = 0.1,
+    budget: Annotated[float, Option(help="The most seconds for deciding each speed.", min=0)] = 120,
+    only: Annotated[str, Option(help="The parts to run.")] = _PARTS,
+    out: options.Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """May I move between these Paddle versions? Answers go, no-go or inconclusive."""
+    from zoo.benchmarking.upgrade import upgrade
+    from zoo.runtime.environments import CURRENT, Stack
+
+    with working() as progress:
+        result = upgrade(
+            Stack(old, None, None if old == CURRENT else index),
+            Stack(new, dali, index),
+            data,
+            cards=card or (),
+            models=model or (),
+            labels=labels,
+            limit=limit,
+            device=device,
+            margin=margin,
+            slowdown=slowdown,
+            budget=budget,
+            only=only.replace(",", " ").split(),
+            out=out,
+            progress=progress,
+        )
+    if as_json:
+        show_json(result)
+    else:
+        show(f"Paddle {result.old} -> {result.new}")
+        show_table(result.rows()[1:])
+        show_notes(result.notes)
+        show_verdict(result.verdict, result.reason, result.folder)
+    exit_with(result.verdict)
