@@ -38,6 +38,8 @@ def start(mode: str = "eager", device: str = "cpu") -> None:
     from zoo.runtime.environments import CURRENT, Stack
     from zoo.runtime.modes import PIR_FLAG, start_paddle
 
+    # asv takes PYTHONPATH away, and Triton's processes need the packages of the commit under test.
+    os.environ["PYTHONPATH"] = str(Path(str(sys.modules["serving"].__file__)).parents[1])
     if "paddle" not in sys.modules:
         os.environ.pop(PIR_FLAG, None)
     version, wanted = start_paddle(mode).__version__, os.environ.get("ZOO_BENCH_PADDLE", CURRENT)
@@ -58,7 +60,7 @@ class Benchmark:
     version = "1"  # raise it when a workload changes: asv's own hash of the source would miss that
     timeout = 900
     number = rounds = 1
-    repeat = by_profile((6, 10, 3.0), (10, 30, 20.0))
+    repeat = by_profile((5, 10, 2.0), (10, 30, 20.0))
     warmup_time = 0
     param_names: tuple[str, ...] = ()
     workload: Any = None

@@ -1,3 +1,4 @@
+import os
 from typing import Any
 
 from .common import DEVICES, Benchmark, by_profile, card, start
@@ -7,7 +8,7 @@ class Predictor(Benchmark):
     """Paddle Inference. At batch 1 the time per sample is the latency."""
 
     param_names = ("model", "batch", "device")
-    params = (["resnet50", "tsm"], by_profile([1, 2], [1, 8]), DEVICES)
+    params = (["resnet50", "tsm"], [1, by_profile(2, 8)], DEVICES)
 
     def case(self, *parameters: Any) -> Any:
         from zoo.workloads.catalogue import Inference
@@ -65,8 +66,6 @@ class KnownAnswer(Benchmark):
     unit = "logit error"
 
     def setup(self, device: str) -> None:
-        import os
-
         os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
         start(device=device)
 

@@ -15,7 +15,7 @@ class Requests(Benchmark):
     def case(self, *parameters: Any) -> Any:
         from zoo.workloads.catalogue import Serving
 
-        return Serving(card("resnet50"), device=parameters[1], protocol=parameters[0], requests=by_profile(16, 64))
+        return Serving(card("resnet50"), device=parameters[1], protocol=parameters[0], requests=by_profile(8, 64))
 
     def setup(self, *parameters: Any) -> None:
         first = self.workload is None

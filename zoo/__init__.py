@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from zoo.models.loading import load as load
     from zoo.models.loading import save as save
     from zoo.peers.rows import bench_peers as bench_peers
+    from zoo.porting.port import port as port
     from zoo.runtime.environments import Stack as Stack
     from zoo.training.recipe import TrainingRecipe as TrainingRecipe
     from zoo.training.train import train as train
@@ -52,6 +53,7 @@ _HOMES = {
     "inspect": "checkpoints.inspection",
     "load": "zoo.models.loading",
     "load_card": "checkpoints.card",
+    "port": "zoo.porting.port",
     "predict": "zoo.evaluation.predict",
     "save": "zoo.models.loading",
     "serve": "zoo.deployment.serve",

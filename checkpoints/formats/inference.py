@@ -35,9 +35,10 @@ def read_inference(program_name: str, files: Files) -> Checkpoint:
     tensors = _combined(program, files[combined]) if combined else _separate(program, files, files[program_name])
     for spec in program.parameters if tensors else ():
         tensor = tensors[spec.name]
-        if tensor.dtype.name != spec.dtype or (tensor.shape != spec.shape and min(spec.shape, default=0) >= 0):
-            if tensor.size == 1 and tensor.dtype.name == spec.dtype and spec.shape in ((), (1,)):
-                continue  # Paddle 2.5 changed the shape of a scalar
+        # Paddle's quantiser declares the type from before, and both it and Paddle 2.5 add or drop dimensions of 1.
+        typed = tensor.dtype.name == spec.dtype or {tensor.dtype.name, spec.dtype} == {"int8", "float32"}
+        shaped = tensor.squeeze().shape == tuple(size for size in spec.shape if size != 1) or -1 in spec.shape
+        if not (typed and shaped):
             raise CheckpointError(
                 f"{files[combined or spec.name].name} does not belong to {program_name}: {spec.name} is "
                 f"{tensor.dtype.name} {list(tensor.shape)}, and the program wants {spec.dtype} {list(spec.shape)}"

@@ -14,7 +14,7 @@ import pandas as pd
 import zoo
 from checkpoints.card import DEFAULT_CARD
 from checkpoints.progress import silent
-from tests.support import ZOO, wait_for, zoo_json
+from tests.support import ZOO, card_file, wait_for, write_tiny_card, zoo_json
 from zoo.data.dataset import read_dataset
 from zoo.evaluation.scoring import score
 from zoo.runtime.cluster import Cluster
@@ -81,6 +81,9 @@ def scale(data):
     print(
         f"end to end against the model alone: median {statistics.median(ratios):.2f} of", [round(r, 2) for r in ratios]
     )
+    # A small network on the same pictures and classes: its own memory would hide less of any growth.
+    network = {"architecture": "resnet50", "stages": [1], "width": 8}
+    small = card_file(write_tiny_card(Path(), classes="imagenet-1k", network=network, recipe=CARD.recipe))
     for copies in (1, 10):
         for copy in range(copies):
             Path(f"d{copies}").mkdir(exist_ok=True)
@@ -91,9 +94,7 @@ def scale(data):
             for file, label in zip(dataset.files, dataset.labels, strict=True)
         )
         Path(f"d{copies}/list").write_text("".join(rows))
-        process = subprocess.Popen(
-            [ZOO, "validate", DEFAULT_CARD, "--data", f"d{copies}/list"], stdout=subprocess.DEVNULL
-        )
+        process = subprocess.Popen([ZOO, "validate", small, "--data", f"d{copies}/list"], stdout=subprocess.DEVNULL)
         peak = 0
         while process.poll() is None:  # getrusage would count this process's own memory from before the exec
             peak = max(

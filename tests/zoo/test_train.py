@@ -174,7 +174,7 @@ def write_digits():
 @pytest.mark.slow
 def test_fine_tuning_the_real_weights_on_digits():
     write_digits()
-    settings = {"size": 64, "steps": 120, "batch_size": 16, "learning_rate": 0.02, "flip": False, "min_area": 0.9}
+    settings = {"size": 48, "steps": 120, "batch_size": 16, "clip_global_norm": 5, "flip": False, "min_area": 0.9}
     result = zoo.train(DEFAULT_CARD, "train", "run", validation="val", settings=settings)
     print(result)
     assert result.top1_before < 0.25

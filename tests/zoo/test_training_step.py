@@ -4,13 +4,13 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy.special import log_softmax
 
+from checkpoints.errors import ZooError
 from checkpoints.loading import load_weights
 from serving.devices import CPU
 from serving.endpoints import Endpoints
@@ -41,7 +41,6 @@ def without(names, *arguments):
 
     for name in names:
         vars(import_paddle().static).pop(name, None)
-    import_paddle().amp.auto_cast = lambda *a, **k: nullcontext()  # the CPU has no float16 convolution
     return run_steps(*arguments)
 
 
@@ -113,9 +112,13 @@ def test_static_steps_need_no_strategies_and_carry_the_loss_scale(tiny, mode):
     """The classes that later Paddles drop are taken away. The CPU runs the loss scaling of mixed precision."""
     with Worker(mode=mode, variables={"PYTHONPATH": str(ROOT)}) as worker:
         losses = worker.call(without, ["BuildStrategy", "ExecutionStrategy", "CompiledProgram"], mode, tiny, {}, 2)[0]
-        start = Snapshot(load_weights(tiny), loss_scale=512.0, good_steps=7)
-        scaled, _, after = worker.call(run_steps, mode, tiny, {"amp": True}, 2, 0, None, start)
-    assert losses == pytest.approx(run_steps("eager", tiny, {}, 2)[0], abs=1e-5)
+        assert losses == pytest.approx(run_steps("eager", tiny, {}, 2)[0], abs=1e-5)
+        mixed = (mode, tiny, {"amp": True}, 2, 0, None, Snapshot(load_weights(tiny), loss_scale=512.0, good_steps=7))
+        if mode == "pir":
+            with pytest.raises(ZooError, match="mixed precision needs --mode eager"):
+                worker.call(run_steps, *mixed)
+            return
+        scaled, _, after = worker.call(run_steps, *mixed)
     assert scaled == pytest.approx(losses, abs=1e-2)
     assert (after.loss_scale, after.good_steps) == (512, 9)
 
@@ -164,3 +167,12 @@ numpy.savez(f"three{{cluster.rank}}", **run_steps({mode!r}, card, {{}}, 3, clust
     for name in alone[0]:
         np.testing.assert_allclose(np.load("one1.npz")[name], (alone[0][name] + alone[1][name]) / 2, atol=1e-6)
         np.testing.assert_array_equal(np.load("three0.npz")[name], np.load("three1.npz")[name])
+
+
+def test_frozen_batch_norm_keeps_its_statistics_and_still_learns(steps, tiny):
+    before, after = load_weights(tiny).tensors, steps(tiny, {"freeze_norm": True})[2]
+    assert np.array_equal(after.weights.tensors["bn_conv1_mean"], before["bn_conv1_mean"])
+    assert not np.array_equal(steps(tiny, {})[2].weights.tensors["bn_conv1_mean"], before["bn_conv1_mean"])
+    expected = run_steps("eager", tiny, {"freeze_norm": True})[2].velocities["conv1_weights"]
+    assert np.abs(expected).max() > 1e-3
+    np.testing.assert_allclose(after.velocities["conv1_weights"], expected, atol=1e-6)

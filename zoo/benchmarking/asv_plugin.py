@@ -22,6 +22,7 @@ class ZooEnvironment(environment.Environment):  # type: ignore[misc]
         if unknown := set(requirements) - {"paddle", "dali", "index"}:
             raise util.UserError(f"the matrix takes paddle, dali and index, not {', '.join(unknown)}")
         self._wanted = {"paddle": CURRENT} | requirements
+        self._requirements = requirements
         super().__init__(conf, python, requirements, tagged_env_vars)
 
     @classmethod
@@ -55,5 +56,10 @@ class ZooEnvironment(environment.Environment):  # type: ignore[misc]
     def run(self, args: list[str], **options: Any) -> Any:
         variables = dict(options.pop("env", os.environ))
         variables.pop("PYTHONDONTWRITEBYTECODE", None)  # or every benchmark would compile Paddle anew
-        variables |= {"ASV_PYTHONPATH": str(Path(self._path, "packages")), "ZOO_BENCH_PADDLE": self._wanted["paddle"]}
-        return self.run_executable("python", args, env=variables, **options)
+        # Past run_executable, which renames ASV_PYTHONPATH so that asv's own runner then discards it.
+        variables |= self._global_env_vars | dict.fromkeys(
+            ("PYTHONPATH", "ASV_PYTHONPATH"), str(Path(self._path, "packages"))
+        )
+        variables["ZOO_BENCH_PADDLE"] = self._wanted["paddle"]
+        options["timeout"] = options.get("timeout") or self._install_timeout
+        return util.check_output([str(self._interpreter()), *args], env=variables, **options)

@@ -169,7 +169,8 @@ def _bottlenecks(cells: list[Cell]) -> list[str]:
     }
     found = [(job, gpu, best(a, gpu), best(b, gpu)) for job, (a, b) in pairs.items() for gpu in (False, True)]
     return [
-        f"{cells[0].paddle}, {job}{' on the GPU' * gpu}: the {'model' if loader > model else 'loader'} is the bottleneck "
+        f"{cells[0].paddle}, {job}{' on the GPU' * gpu}: "
+        f"the {'model' if loader > model else 'loader'} is the bottleneck "
         f"(DALI gives {loader:.3g}/s, the model takes {model:.3g}/s)"
         for job, gpu, loader, model in found
         if loader and model

@@ -19,6 +19,7 @@ from zoo.cli import (
     export,
     fetch,
     inspect,
+    port,
     predict,
     serve,
     train,
@@ -56,6 +57,7 @@ app.command("serve")(serve.run)
 app.command("tune")(tune.run)
 app.command("train")(train.run)
 app.command("upgrade")(upgrade.run)
+app.command("port")(port.run)
 app.command("doctor")(doctor.run)
 app.add_typer(bench.app, name="bench")
 

@@ -32,7 +32,8 @@ class Candidate:
     queue_delay_ms: float
 
     def __str__(self) -> str:
-        return f"{self.precision}, {self.instances} x {self.threads} threads, batch {self.batch_size}, delay {self.queue_delay_ms:g} ms"
+        batching = f"batch {self.batch_size}, delay {self.queue_delay_ms:g} ms"
+        return f"{self.precision}, {self.instances} x {self.threads} threads, {batching}"
 
     def applied(self, config: dict[str, Any], card: Card, device: Device) -> dict[str, Any]:
         """`config` with these settings, and all its others as they were."""

@@ -39,6 +39,9 @@ def _legacy_program(card: Card, weights: Weights, calibration: Array | None, fol
     except ImportError:
         raise ZooError(f"Paddle {paddle.__version__} has no post-training quantisation") from None
 
+    batches = [{INPUT: calibration[start : start + 4]} for start in range(0, len(calibration), 4)]
+    # It insists on a DataLoader, and only calls it and counts it.
+    methods = {"__init__": lambda _: None, "__call__": lambda _: iter(batches), "__len__": lambda _: len(batches)}
     with static_graph(scope := paddle.static.Scope(), paddle.static.Program()):
         quantisation = PostTrainingQuantization(
             paddle.static.Executor(paddle.CPUPlace()),
@@ -46,8 +49,7 @@ def _legacy_program(card: Card, weights: Weights, calibration: Array | None, fol
             scope,
             "model.pdmodel",
             "model.pdiparams",
-            sample_generator=lambda: ([sample] for sample in calibration),
-            batch_size=4,
+            data_loader=type("Calibration", (paddle.io.DataLoader,), methods)(),
             algo="hist",
             quantizable_op_type=["conv2d"],
             onnx_format=True,

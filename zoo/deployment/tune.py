@@ -117,7 +117,7 @@ def tune(
             if not accurate:
                 accurate.add("float32")
                 validate(record, data, weights=weights, device=device, out=folder / "float32", resume=False, **common)
-            judged = {
+            judged: dict[str, Any] = {
                 "baseline": folder / "float32",
                 "margin": margin,
                 "out": folder / candidate.precision,

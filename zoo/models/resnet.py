@@ -28,6 +28,8 @@ class ResNet(paddle.nn.Layer):  # type: ignore[misc]
         self, weights: Weights, feature_scale: float = 1.0, settings: Settings | None = None, layout: str = "NCHW"
     ) -> None:
         super().__init__()
+        self.freeze_norm = False
+        """Whether batch norm uses its stored statistics in training too."""
         self.layout = layout
         """Inside the network. The input always has its channels first."""
         self.topology = weights.topology
@@ -129,6 +131,5 @@ class ResNet(paddle.nn.Layer):  # type: ignore[misc]
             self.tensors[unit.tensor(role)] for role in ("weights", "mean", "variance", "scale", "offset")
         )
         x = F.conv2d(x, weight, stride=unit.stride, padding=unit.kernel // 2, data_format=self.layout)
-        return F.batch_norm(
-            x, mean, variance, scale, offset, self.training, momentum=0.9, epsilon=1e-5, data_format=self.layout
-        )
+        stored = self.freeze_norm or not self.training
+        return F.batch_norm(x, mean, variance, scale, offset, self.training, 0.9, 1e-5, self.layout, stored)

@@ -30,7 +30,9 @@ class TrainingRecipe(Record):
     learning_rate: float | None = Field(None, gt=0)
     """By default 0.1 for every 256 samples of a step; TSM's 0.02 for every 64."""
     head_rate: float | None = Field(None, gt=0)
-    """Multiplies the classifier's learning rate. By default 5 for TSM or a new head, else 1."""
+    """Multiplies the classifier's learning rate. By default 10 for a new head on trained weights, 5 for TSM, else 1."""
+    freeze_norm: bool | None = None
+    """Keep batch norm's statistics as they are. By default only under a new head, where small batches upset them."""
     warmup: float = Field(0.05, ge=0, lt=1)
     """The share of the steps over which the rate rises."""
     schedule: Literal["cosine", "steps"] = "cosine"
@@ -61,11 +63,13 @@ class TrainingRecipe(Record):
         self, samples: int, processes: int, frames: int | None, on_cpu: bool, new_head: bool
     ) -> "TrainingRecipe":
         batch = self.batch_size or max(1, (16 if on_cpu else 128) // (frames or 1))
+        fine_tuning = new_head and not self.from_scratch
         defaults = {
             "batch_size": batch,
             "steps": math.ceil(self.epochs * samples / (batch * processes)),
             "learning_rate": batch * processes * (0.02 / 64 if frames else 0.1 / 256),
-            "head_rate": 5.0 if frames or (new_head and not self.from_scratch) else 1.0,
+            "head_rate": 10.0 if fine_tuning else 5.0 if frames else 1.0,
+            "freeze_norm": fine_tuning,
             "dropout": 0.5 if frames else 0.0,
         }
         return self.model_copy(update={key: value for key, value in defaults.items() if getattr(self, key) is None})

@@ -1,6 +1,5 @@
 """One step of training as a static program, legacy or PIR."""
 
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -34,8 +33,10 @@ class StaticStep:
 
     def __init__(self, card: Card, start: Snapshot, recipe: TrainingRecipe, device: Device, cluster: Cluster) -> None:
         require_static_training()
-        if recipe.amp and cluster.size > 1:
-            raise ZooError("mixed precision on several processes needs --mode eager")
+        if recipe.amp and (cluster.size > 1 or static_mode() == "pir"):
+            raise ZooError(
+                "mixed precision needs --mode eager, or legacy on one process: elsewhere its loss scale cannot be kept"
+            )
         paddle = self._paddle = import_paddle()
         self._recipe, self._cluster, self._device, self._start = recipe, cluster, device, start
         self._scope, self._executor = paddle.static.Scope(), paddle.static.Executor(device.place())
@@ -46,11 +47,11 @@ class StaticStep:
         with static_graph(self._scope, main, startup), paddle.utils.unique_name.guard():
             self._model = make()
             self._model.train()
+            self._model.freeze_norm = bool(recipe.freeze_norm)
             inputs = paddle.static.data("inputs", [size, *card.recipe.shape], "float32")
             labels = paddle.static.data("labels", [size], "int64")
             keep = paddle.static.data("keep", list(self._mask_shape), "float32") if recipe.dropout else None
-            with paddle.amp.auto_cast() if recipe.amp and static_mode() == "pir" else nullcontext():
-                logits = self._model(inputs, keep)
+            logits = self._model(inputs, keep)
             loss = smoothed_loss(logits, labels, recipe.label_smoothing)
             self._trained = {name: p for name, p in self._model.tensors.items() if not p.stop_gradient}
             self._names = {name: start.weights.parameter_names[name] for name in self._trained}
@@ -69,14 +70,11 @@ class StaticStep:
 
     def _minimise(self, loss: Any) -> None:
         optimizer, self._schedule = momentum(self._recipe, list(self._trained.values()))
-        paddle, scale = self._paddle, self._start.loss_scale
-        if not self._recipe.amp:
-            optimizer.minimize(loss)
-        elif static_mode() == "legacy":
-            paddle.static.amp.decorate(optimizer, init_loss_scaling=scale, use_dynamic_loss_scaling=True).minimize(loss)
-        else:
-            scaler = paddle.amp.GradScaler(init_loss_scaling=scale, use_dynamic_loss_scaling=True)
-            scaler.minimize(paddle.amp.decorate(self._model, optimizer, level="O1")[1], scaler.scale(loss))
+        if self._recipe.amp:
+            optimizer = self._paddle.static.amp.decorate(
+                optimizer, init_loss_scaling=self._start.loss_scale, use_dynamic_loss_scaling=True
+            )
+        optimizer.minimize(loss)
 
     def _update_program(self, make: Any, startup: Any) -> Any:
         paddle, program = self._paddle, self._paddle.static.Program()

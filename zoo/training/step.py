@@ -51,6 +51,7 @@ class EagerStep:
         with dynamic_graph():
             self._model = build(card, start.weights, device, partial(parameter_settings, recipe), recipe.layout)
             self._model.train()
+            self._model.freeze_norm = bool(recipe.freeze_norm)
             self._forward = paddle.DataParallel(self._model) if cluster.size > 1 else self._model
             self._trained = {name: p for name, p in self._model.tensors.items() if not p.stop_gradient}
             self._optimizer, self._schedule = momentum(recipe, list(self._trained.values()))

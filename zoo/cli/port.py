@@ -1,0 +1,46 @@
+from typing import Annotated
+
+from typer import Argument, Option
+
+from zoo.cli import options
+from zoo.cli.terminal import exit_with, show_json, show_notes, show_table, show_verdict, working
+
+_SOURCES = "Hugging Face names, module:function factories, saved torch.export programs, GraphNet folders, or cards."
+
+
+def run(
+    sources: Annotated[list[str], Argument(metavar="SOURCE...", help=_SOURCES)],
+    backend: Annotated[
+        str | None, Option(help="torch_to_paddle, nope, to_static, inference or cinn.", show_default="torch_to_paddle")
+    ] = None,
+    level: Annotated[int, Option(help="The tolerance level t at which a sample passes.")] = -4,
+    timeout: Annotated[float, Option(help="Seconds for each sample.", min=1)] = 900,
+    device: Annotated[str, Option(help=options.DEVICE_HELP)] = "cpu",
+    out: options.Out = None,
+    resume: Annotated[bool, Option("--resume/--restart", help="Keep the samples that --out already has.")] = True,
+    as_json: options.Json = False,
+) -> None:
+    """Port PyTorch models to Paddle, prove them against PyTorch, and score them.
+
+    A GraphNet sample, a factory or a saved program is Python code and is executed: port only what you trust.
+    """
+    from zoo.porting.port import port
+
+    with working() as progress:
+        result = port(
+            sources,
+            backend=backend,
+            device=device,
+            level=level,
+            seconds=timeout,
+            out=out,
+            resume=resume,
+            progress=progress,
+        )
+    if as_json:
+        show_json(result)
+    else:
+        show_table(result.rows())
+        show_notes([f"{result.resumed:,} samples are from an earlier run"] * bool(result.resumed))
+        show_verdict(result.verdict, result.reason, result.folder)
+    exit_with(result.verdict)

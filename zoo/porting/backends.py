@@ -1,0 +1,119 @@
+"""GraphNet's GraphCompilerBackend, and ours: each makes of a model something that runs on arrays."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from checkpoints.checkpoint import Array, Spec
+from checkpoints.errors import ZooError
+from serving.devices import CPU, Device
+from serving.options import Options
+from serving.paddle_import import import_paddle
+from serving.predictor import Predictor
+from zoo.porting.generate import export_layer, load_layer, write_layer
+
+if TYPE_CHECKING:
+    from zoo.porting.originals import Original
+
+Runnable = Callable[..., list[Array]]
+
+
+class GraphCompilerBackend:
+    """Call it with a model and its inputs' specs to get a runnable; `synchronize` waits for the device."""
+
+    def __init__(self, device: Device = CPU) -> None:
+        self.device = device
+
+    def __call__(self, model: Any, input_spec: Sequence[Spec] = ()) -> Runnable:
+        raise NotImplementedError
+
+    def synchronize(self) -> None:
+        self.device.synchronize()
+
+
+class Nope(GraphCompilerBackend):
+    def __call__(self, model: Any, input_spec: Sequence[Spec] = ()) -> Runnable:
+        paddle = import_paddle()
+
+        def run(*arrays: Array) -> list[Array]:
+            with paddle.no_grad():
+                outputs = model(*(paddle.to_tensor(array, place=self.device.place()) for array in arrays))
+            return [output.numpy() for output in (outputs if isinstance(outputs, tuple | list) else [outputs])]
+
+        return run
+
+
+def _input_specs(specs: Sequence[Spec]) -> list[Any] | None:
+    return [import_paddle().static.InputSpec(list(spec.shape), spec.dtype, spec.name) for spec in specs] or None
+
+
+class ToStatic(Nope):
+    compiler: str | None = None
+
+    def __call__(self, model: Any, input_spec: Sequence[Spec] = ()) -> Runnable:
+        static = import_paddle().jit.to_static(model, _input_specs(input_spec), backend=self.compiler, full_graph=True)
+        return super().__call__(static)
+
+
+class Cinn(ToStatic):
+    compiler = "CINN"
+
+    def __init__(self, device: Device = CPU) -> None:
+        super().__init__(device)
+        if not import_paddle().is_compiled_with_cinn():
+            raise ZooError(
+                f"the cinn backend needs a Paddle built with CINN, and {import_paddle().__version__} here is not"
+            )
+
+
+class Inference(GraphCompilerBackend):
+    def __call__(self, model: Any, input_spec: Sequence[Spec] = ()) -> Runnable:
+        with tempfile.TemporaryDirectory() as folder:
+            import_paddle().jit.save(model, f"{folder}/model", _input_specs(input_spec))
+            predictor = Predictor(Path(folder), self.device)
+        return lambda *arrays: predictor(arrays)
+
+
+class TorchToPaddle(GraphCompilerBackend):
+    """Takes an `Original`, leaves its layer and export in `folder`, and runs the export."""
+
+    def __init__(self, device: Device = CPU, folder: Path | None = None) -> None:
+        super().__init__(device)
+        self.folder = folder or Path(tempfile.mkdtemp(prefix="zoo-port-"))
+
+    def convert(self, model: "Original") -> Any:
+        """The Paddle layer."""
+        from zoo.porting.translate import translate
+
+        self.program = model.exported()
+        self.translation = translate(self.program, model.names)
+        write_layer(self.translation, self.folder)
+        import_paddle().set_device(self.device.paddle_name)
+        self.layer = load_layer(self.folder, self.translation.weights)
+        return self.layer
+
+    def __call__(self, model: Any, input_spec: Sequence[Spec] = ()) -> Runnable:
+        self.convert(model)
+        names = list(model.named_outputs(model.inputs))
+        export_layer(self.folder, self.translation.weights, self.translation.inputs, names, self.folder / "export")
+        return self.predictor(onednn=True)
+
+    def predictor(self, onednn: bool) -> Runnable:
+        """It loads at its first call, so that a fault of oneDNN's is met in one place."""
+        loaded: list[Predictor] = []
+
+        def run(*arrays: Array) -> list[Array]:
+            loaded[:] = loaded or [Predictor(self.folder / "export", self.device, Options(onednn=onednn))]
+            return loaded[0](arrays)
+
+        return run
+
+
+BACKENDS: dict[str, type[GraphCompilerBackend]] = {
+    "nope": Nope,
+    "to_static": ToStatic,
+    "inference": Inference,
+    "cinn": Cinn,
+    "torch_to_paddle": TorchToPaddle,
+}
