@@ -112,7 +112,11 @@ class GraphModule(torch.nn.Module):
         return (torch.{last}(y).view(-1, s1),)
 """
     )
-    meta = 'class Program_weight_tensor_meta_{0}:\n    name, dtype, device = "{0}", "torch.{1}", "cuda:0"\n    shape, mean, std, data = {2}\n'
+    meta = (
+        "class Program_weight_tensor_meta_{0}:\n"
+        '    name, dtype, device = "{0}", "torch.{1}", "cuda:0"\n'
+        "    shape, mean, std, data = {2}\n"
+    )
     (folder / "weight_meta.py").write_text(
         "".join(meta.format(name, "float32", rest) for name, rest in arguments.items())
     )

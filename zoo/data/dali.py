@@ -1,5 +1,6 @@
 """What every DALI pipeline here shares: feeding, recovery from a failure, and the recipe as operators."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -27,9 +28,14 @@ class FedPipeline:
     def __init__(self, graph: Callable[[], Node], batch_size: int, threads: int, device: Device) -> None:
         self._graph, self._batch_size, self._threads, self._device = graph, batch_size, threads, device
         self._pipeline: Any = self._build()
+        self._turn = threading.Lock()
 
     def __call__(self, samples: Sequence[Sample]) -> Any:
         """The output as a DALI TensorList. Raises RuntimeError if DALI cannot process a sample."""
+        with self._turn:
+            return self._run(samples)
+
+    def _run(self, samples: Sequence[Sample]) -> Any:
         if self._pipeline is None:
             self._pipeline = self._build()
         try:

@@ -13,6 +13,7 @@ import numpy as np
 from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
 from checkpoints.recipe import Recipe
+from serving.cpu import keep_freed_memory
 from serving.devices import CPU, Device
 from serving.errors import MissingPackageError
 from zoo.data.clips import read_frames
@@ -82,6 +83,7 @@ def open_dali(
     from zoo.data.dali_clips import DecodedClips, FedClips
     from zoo.data.dali_images import DaliImages
 
+    keep_freed_memory()
     device = device if device.is_cuda else CPU
     clips = FedClips if device == CPU else DecodedClips
     return (DaliImages if recipe.frames is None else clips)(recipe, batch_size, threads, device, limits)
@@ -123,9 +125,12 @@ def attempt_each(work: Callable[[U], T], files: Sequence[U], threads: int = 1) -
 
 
 def in_batches(load: Callable[[Sequence[T]], U], items: Sequence[T], size: int) -> Iterator[tuple[Sequence[T], U]]:
-    """Each batch of items with what `load` made of it, while a thread loads the next two."""
+    """Each batch of items with what `load` made of it, while the next two load.
+
+    Two threads, so that one reads files and headers while DALI works for the other.
+    """
     pending: deque[tuple[Sequence[T], Future[U]]] = deque()
-    pool = ThreadPoolExecutor(1, "zoo-loader")
+    pool = ThreadPoolExecutor(2, "zoo-loader")
     try:
         for start in range(0, len(items), size):
             batch = items[start : start + size]

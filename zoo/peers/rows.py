@@ -207,7 +207,7 @@ def compare_row(row: Row, budget: float) -> PeerComparison:
             name: RemoteWorkload(stack.enter_context(Worker(variables=row.peer_variables)), case, stack)
             for name, case in row.peers.items()
         }
-        trials = np.array([[peer() for peer in peers.values()] for _ in range(3 * (len(peers) > 1))] or [[0]])
+        trials = np.array([[peer() for peer in peers.values()] for _ in range(2 * (len(peers) > 1))] or [[0]])
         name = list(peers)[int(np.median(trials, 0).argmin())]
         found = interleave(peers[name], ours, budget)
     gap = (

@@ -24,7 +24,8 @@ def convolution(
         ("dilation", _each(dilation, rank), [1] * rank),
         ("groups", groups, 1),
     )
-    return f"F.conv{rank}d({x}, {weight}, {bias}{''.join(f', {key}={value}' for key, value, usual in options if value != usual)})"
+    unusual = "".join(f", {key}={value}" for key, value, usual in options if value != usual)
+    return f"F.conv{rank}d({x}, {weight}, {bias}{unusual})"
 
 
 def transposed_convolution(
@@ -91,11 +92,13 @@ def interpolate(mode: str, n: Value, x: Value, size: Any, aligned: bool, scales:
 def pad(n: Value, x: Value, sides: list[int], mode: str, value: Any) -> str:
     """PyTorch lists the last dimension first. So does Paddle, unless every dimension is listed."""
     require(min(sides) >= 0, "with negative padding")
-    if not any(sides):  # Paddle 3.3 hangs on a model full of these
+    if not any(sides):
         return str(x)
     if mode != "constant":
         require(len(sides) == 2 * (x.rank - 2), f"in {mode} mode on the channels")
         return f'F.pad({x}, {sides}, "{mode}", data_format="{("NCL", "NCHW", "NCDHW")[x.rank - 3]}")'
+    if x.rank == 4 and len(sides) <= 4:  # Paddle 3.3's oneDNN corrupts memory on the general form before a convolution
+        return f"F.pad({x}, {[*sides, 0, 0][:4]}, value={value or 0.0})"
     pairs = [sides[place : place + 2] for place in range(0, len(sides), 2)] + [[0, 0]] * (x.rank - len(sides) // 2)
     return f"F.pad({x}, {[side for pair in pairs[::-1] for side in pair]}, value={value or 0.0})"
 
@@ -127,4 +130,5 @@ def affine_grid(n: Value, theta: Value, size: list[Any], aligned: bool) -> str:
 
 def grid_sample(n: Value, x: Value, grid: Value, mode: int, padding: int, aligned: bool) -> str:
     require(mode < 2, "in bicubic mode")
-    return f'F.grid_sample({x}, {grid}, "{("bilinear", "nearest")[mode]}", "{("zeros", "border", "reflection")[padding]}", {aligned})'
+    modes = ("bilinear", "nearest")[mode], ("zeros", "border", "reflection")[padding]
+    return f'F.grid_sample({x}, {grid}, "{modes[0]}", "{modes[1]}", {aligned})'
