@@ -1,5 +1,6 @@
 # make run    install into .venv and run `zoo check`    (GPU=1: the GPU build; ARGS="--data DIR")
 # make test   install into .venv and run the quick tests (MARKS="": the slow ones too)
+# make test-oldest  the tests that depend on the Paddle version, on 2.6.2
 # make extras add PyTorch and the peers, for `zoo port` and `zoo bench peers`
 # make lint   ruff, mypy and import-linter
 # make lock   rewrite the pins of cpu, gpu and paddle-2.6 in requirements/ from pyproject.toml
@@ -12,13 +13,17 @@ BIN := $(VENV)/bin
 UV := $(BIN)/uv
 STAMP := $(VENV)/.installed-$(PINS)
 
-.PHONY: run test lint install extras lock
+.PHONY: run test test-oldest lint install extras lock
 
 run: install
 	@$(BIN)/zoo check $(ARGS)
 
 test: extras
 	$(BIN)/pytest -m "$(MARKS)" $(ARGS)
+
+test-oldest:
+	$(MAKE) install VENV=.venv-2.6 PINS=paddle-2.6
+	.venv-2.6/bin/pytest -m oldest --ignore tests/porting $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -38,8 +38,6 @@ def start(mode: str = "eager", device: str = "cpu") -> None:
     from zoo.runtime.environments import CURRENT, Stack
     from zoo.runtime.modes import PIR_FLAG, start_paddle
 
-    # asv takes PYTHONPATH away, and Triton's processes need the packages of the commit under test.
-    os.environ["PYTHONPATH"] = str(Path(str(sys.modules["serving"].__file__)).parents[1])
     if "paddle" not in sys.modules:
         os.environ.pop(PIR_FLAG, None)
     version, wanted = start_paddle(mode).__version__, os.environ.get("ZOO_BENCH_PADDLE", CURRENT)

@@ -44,10 +44,19 @@ class Installation:
 
 
 def install_backend(backend_folder: Path) -> Path:
-    """Add the backend to a Triton backend folder. It is one import, so upgrading the package upgrades it."""
+    """Add the backend to a Triton backend folder. It only imports, so upgrading the package upgrades it."""
     file = backend_folder / "paddle" / "model.py"
-    write_text(file, "from serving.backend import TritonPythonModel  # noqa: F401\n")
+    write_text(file, model_source("serving.backend"))
     return file
+
+
+def model_source(module: str) -> str:
+    """A model.py that takes its class from `module`."""
+    return (
+        "import os\nimport sys\n\n"
+        'sys.path[:0] = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))  # Triton\'s stub ignores it\n\n'
+        f"from {module} import TritonPythonModel\n"
+    )
 
 
 def find_installation(tritonserver: str | Path | None = None) -> Installation:

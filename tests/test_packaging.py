@@ -19,7 +19,7 @@ def run(*command, **options):
     return result.stdout
 
 
-def test_check_passes_from_an_installed_wheel(tiny, tmp_path):
+def test_check_and_bench_work_from_an_installed_wheel(tiny, tmp_path):
     run(BIN / "uv", "build", "--wheel", "--out-dir", tmp_path, ROOT)
     run(sys.executable, "-m", "venv", "--without-pip", "env")
     python = tmp_path / "env/bin/python"
@@ -33,13 +33,7 @@ def test_check_passes_from_an_installed_wheel(tiny, tmp_path):
     assert json.loads(run(tmp_path / "env/bin/zoo", "check", card_file(tiny), "--json"))["verdict"] == "pass"
 
 
-def test_asv_runs_the_benchmarks(tmp_path):
-    settings = json.loads((ROOT / "asv.conf.json").read_text())
-    settings |= {"repo": str(ROOT), "benchmark_dir": str(ROOT / "benchmarks")}
-    Path("asv.conf.json").write_text(json.dumps(settings))
-    environment = os.environ | {"HOME": str(tmp_path)}
-    run(BIN / "asv", "machine", "--yes", env=environment)
-    output = run(BIN / "asv", "run", "--python=same", "--quick", "--show-stderr", env=environment)
-    assert "ImageEvaluation.time_batch" in output
-    assert "ResNet50Training.time_step" in output
-    assert "failed" not in output
+    bench = [tmp_path / "env/bin/zoo", "bench", "run", "--quick", "--paddle", "current", "--select", "Known", "--json"]
+    assert json.loads(run(*bench))["cells"][0]["value"] < 1e-4
+    run(tmp_path / "env/bin/zoo", "bench", "report", "--site")
+    assert (tmp_path / "runs/bench/html/index.html").exists()

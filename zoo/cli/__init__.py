@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -99,7 +100,7 @@ def _explain(error: Exception) -> str:
         package = str(error.name).split(".")[0]
         if package not in _OPTIONAL_PACKAGES:
             raise error
-        return str(MissingPackageError(package))
+        return str(MissingPackageError(package if find_spec("paddle") else "PaddlePaddle"))
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return " ".join(str(error).splitlines())

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from checkpoints.atomic import replacing, write_text
 from checkpoints.card import Card
+from serving.installation import model_source
 from serving.repository import write_config
 from serving.signature import QUEUE_LIMIT
 from zoo.data.media import Limits
@@ -44,7 +45,7 @@ def write_ensemble(card: Card, repository: Path) -> None:
     shared = {"max_batch_size": batch_limit(card), "input": [file]}
     if not (folder := repository / preprocessor_name(card)).exists():
         with replacing(folder) as draft:
-            write_text(draft / "1/model.py", "from zoo.deployment.preprocess import TritonPythonModel  # noqa: F401\n")
+            write_text(draft / "1/model.py", model_source("zoo.deployment.preprocess"))
             write_recipe(card, draft / "1")
             config = {
                 "backend": "python",

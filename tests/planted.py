@@ -1,0 +1,57 @@
+"""Faults for the suite to find. Workers import this module, so it stays light."""
+
+import os
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from zoo.devices.operators import Operator
+from zoo.workloads.catalogue import Inference
+from zoo.workloads.timing import Workload
+
+
+@dataclass(frozen=True)
+class Slowed(Inference):
+    """Takes `factor` times as long, busily."""
+
+    factor: float = 1.2
+
+    def open(self, stack):
+        workload = super().open(stack)
+
+        def step():
+            start = time.perf_counter()
+            output = workload.step()
+            end = start + self.factor * (time.perf_counter() - start)
+            while time.perf_counter() < end:
+                pass
+            return output
+
+        return Workload(step, workload.items)
+
+
+@dataclass(frozen=True)
+class Crashing:
+    def open(self, stack):
+        os.abort()
+
+
+def wrong_backward(paddle, layout, x):
+    frozen = x + 0
+    frozen.stop_gradient = True
+    return x + frozen
+
+
+OPERATORS = (
+    Operator("crashes", ((2, 2),), lambda p, f, x: os.abort(), np.abs),
+    Operator("wrong", ((2, 2),), lambda p, f, x: x * 1.01, np.positive),
+    Operator("wrong backward", ((2, 2),), wrong_backward, lambda x: 2 * x),
+    Operator("raises", ((2, 2),), lambda p, f, x: x.reshape([3]), np.positive),
+    Operator("sound", ((2, 2),), lambda p, f, x: x * 2, lambda x: 2 * x),
+)
+
+
+def record_configuration(config, index):
+    with open(os.environ["MYCHIP_LOG"], "a") as file:  # noqa: PTH123
+        file.write(f"{index} {os.environ['MYCHIP_MODE']} {os.environ['MYCHIP_LANES']}\n")
