@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 import sysconfig
@@ -31,7 +30,6 @@ def test_check_and_bench_work_from_an_installed_wheel(tiny, tmp_path):
     assert (site / "zoo/_benchmarks/training.py").exists()
     assert not (site / "benchmarks").exists()
     assert json.loads(run(tmp_path / "env/bin/zoo", "check", card_file(tiny), "--json"))["verdict"] == "pass"
-
 
     bench = [tmp_path / "env/bin/zoo", "bench", "run", "--quick", "--paddle", "current", "--select", "Known", "--json"]
     assert json.loads(run(*bench))["cells"][0]["value"] < 1e-4

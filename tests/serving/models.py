@@ -2,16 +2,16 @@
 
 import shutil
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 
 from serving.client import Client
-from pathlib import Path
 from serving.devices import Device
 from serving.options import Options, TensorRT
+from serving.paddle_import import import_paddle
 from serving.predictor import predictor_config
 from serving.programs import find_program
-from serving.paddle_import import import_paddle
 from zoo.runtime.modes import static_graph
 
 SHORTEST = 'backend: "paddle"\n'
@@ -82,12 +82,17 @@ def gpu_configurations(folder):
     files, shapes = find_program(folder), {"x": [1, 3, 8, 8]}
     engine = TensorRT("trt_fp16", min_shape=shapes, max_shape=shapes, opt_shape=shapes)
     plain, fast, tuned = (
-        predictor_config(files, Device("gpu", 1), Options(tensorrt=wanted)) for wanted in (None, engine, TensorRT(is_dynamic=True))
+        predictor_config(files, Device("gpu", 1), Options(tensorrt=wanted))
+        for wanted in (None, engine, TensorRT(is_dynamic=True))
     )
     rocm = predictor_config(files, Device("dcu"), Options(tensorrt=engine))
     return {
         "gpu": (plain.use_gpu(), plain.gpu_device_id(), plain.mkldnn_enabled(), plain.tensorrt_engine_enabled()),
-        "tensorrt": (fast.tensorrt_engine_enabled(), fast.tensorrt_precision_mode().name, fast.tensorrt_dynamic_shape_enabled()),
+        "tensorrt": (
+            fast.tensorrt_engine_enabled(),
+            fast.tensorrt_precision_mode().name,
+            fast.tensorrt_dynamic_shape_enabled(),
+        ),
         "tuned": Path(tuned.shape_range_info_path()).name,
         "rocm": (rocm.use_gpu(), rocm.tensorrt_engine_enabled()),
     }

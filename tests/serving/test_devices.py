@@ -45,7 +45,11 @@ def test_rocm_is_not_taken_for_cuda(paddle, monkeypatch):
     for name in ("is_compiled_with_cuda", "is_compiled_with_rocm"):
         monkeypatch.setattr(paddle, name, lambda: True)
     monkeypatch.setattr(paddle.device.cuda, "device_count", lambda: 2)
-    assert (find_device("dcu:1").paddle_name, find_device("dcu:1").is_cuda, find_device().is_cpu) == ("gpu:1", False, True)
+    assert (find_device("dcu:1").paddle_name, find_device("dcu:1").is_cuda, find_device().is_cpu) == (
+        "gpu:1",
+        False,
+        True,
+    )
     with pytest.raises(ServingError, match="no CUDA support"):
         find_device("gpu")
 
@@ -63,7 +67,12 @@ def test_an_entry_point_adds_a_device_and_its_version_is_checked(monkeypatch):
 
 def test_a_device_from_a_file_works_through_validate_and_serve(tiny, photos, monkeypatch):
     Path("devices.toml").write_text(MYCHIP)
-    variables = {"ZOO_DEVICES": "devices.toml", "PYTHONPATH": ROOT, "MYCHIP_LOG": Path("log").absolute(), "MYCHIP_LANES": 8}
+    variables = {
+        "ZOO_DEVICES": "devices.toml",
+        "PYTHONPATH": ROOT,
+        "MYCHIP_LOG": Path("log").absolute(),
+        "MYCHIP_LANES": 8,
+    }
     for name, value in variables.items():
         monkeypatch.setenv(name, str(value))
     assert zoo_json("validate", card_file(tiny), "--data", photos, "--device", "mychip:0")["samples"] == 26
@@ -76,7 +85,9 @@ def test_a_device_from_a_file_works_through_validate_and_serve(tiny, photos, mon
 @pytest.mark.slow
 def test_the_real_gpu_build_without_a_gpu(tiny, data):
     stack = zoo.Stack("paddlepaddle-gpu==2.6.2")
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"} | {"PYTHONPATH": str(ROOT)}
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"} | {
+        "PYTHONPATH": str(ROOT)
+    }
 
     def run(*arguments):
         command = [stack.python(), "-m", "zoo", "check", card_file(tiny), *arguments]

@@ -28,12 +28,20 @@ def write_results(paddle, run, seconds):
     suite = {name: {"version": "1", "unit": "seconds", "param_names": list(p)} for name, p in PARAMETERS.items()}
     Path("b/results/benchmarks.json").write_text(json.dumps(suite))
     results = {
-        name: [[value], [[text] for text in PARAMETERS[name].values()], "1", run, [value and list(value * np.linspace(0.98, 1.02, 9))]]
+        name: [
+            [value],
+            [[text] for text in PARAMETERS[name].values()],
+            "1",
+            run,
+            [value and list(value * np.linspace(0.98, 1.02, 9))],
+        ]
         for name, value in seconds.items()
     }
     columns = ["result", "params", "version", "started_at", "samples"]
     record = {"requirements": {"paddle": paddle}, "params": {"machine": "m"}, "env_vars": {}, "date": run}
-    Path(f"b/results/m/{run}-{paddle}.json").write_text(json.dumps(record | {"result_columns": columns, "results": results}))
+    Path(f"b/results/m/{run}-{paddle}.json").write_text(
+        json.dumps(record | {"result_columns": columns, "results": results})
+    )
 
 
 def test_versions_side_by_side_the_bottleneck_and_a_regression():
@@ -114,7 +122,9 @@ def test_plain_asv_runs_compares_and_publishes():
     run(asv, "machine", "--yes")
     assert "failed" not in run(asv, "run", "--quick", "--bench", "Files")
     run(asv, "continuous", "--quick", "--factor", "100", "--bench", "Files", "HEAD~", "HEAD")
-    assert "Files.time_job('export')" in run(asv, "run", "--quick", "--bench", "Files", "HEAD~^!") + run(asv, "compare", "HEAD~", "HEAD")
+    assert "Files.time_job('export')" in run(asv, "run", "--quick", "--bench", "Files", "HEAD~^!") + run(
+        asv, "compare", "HEAD~", "HEAD"
+    )
     run(asv, "publish")
     assert Path(".asv/html/index.html").exists()
     assert [cell.name for cell in zoo.bench_report(".asv").cells] == ["files export", "files load"]

@@ -32,7 +32,11 @@ def test_the_reference_grid():
 def test_the_suite_finds_this_versions_known_failures():
     cells = [cell for cell in zoo.doctor(ops=True).ops if cell.dtype == "float32"]
     failed = {(cell.op, cell.mode) for cell in cells if cell.status != "passed"}
-    known = {(op, "pir") for op in ("channel_shuffle", "clip_by_norm", "affine_grid")} if OLD_PADDLE else {("sum", "legacy")}
+    known = (
+        {(op, "pir") for op in ("channel_shuffle", "clip_by_norm", "affine_grid")}
+        if OLD_PADDLE
+        else {("sum", "legacy")}
+    )
     assert known <= failed
     assert {mode for _, mode in failed} == {"pir" if OLD_PADDLE else "legacy"}, failed
 
@@ -42,7 +46,13 @@ def test_planted_faults_get_their_names_and_a_crash_stops_nothing(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setattr("zoo.devices.conformance.product", lambda dtypes, layouts: [("float32", "NCHW")])
     found = {(cell.op, cell.mode): cell.status for cell in conformance(table="tests.planted:OPERATORS")}
-    expected = {"crashes": "crashed", "wrong": "wrong", "wrong backward": "wrong", "raises": "failed", "sound": "passed"}
+    expected = {
+        "crashes": "crashed",
+        "wrong": "wrong",
+        "wrong backward": "wrong",
+        "raises": "failed",
+        "sound": "passed",
+    }
     assert {op: status for (op, mode), status in found.items() if mode == "eager"} == expected
     assert [status for (op, _), status in found.items() if op == "wrong"] == ["wrong"] * 5
 

@@ -30,7 +30,9 @@ def output(case):
 
 @pytest.mark.parametrize("peer", [PyTorch, OnnxRuntime, OpenVino])
 def test_the_engines_give_our_logits(tiny, peer):
-    np.testing.assert_allclose(output(peer(tiny, 2, real_weights=True)), output(Inference(tiny, 2, real_weights=True)), atol=1e-5)
+    np.testing.assert_allclose(
+        output(peer(tiny, 2, real_weights=True)), output(Inference(tiny, 2, real_weights=True)), atol=1e-5
+    )
     assert sys.modules.get("openvino_telemetry") is None
 
 
@@ -47,7 +49,9 @@ def test_pytorch_trains_to_our_loss(tiny):
 @pytest.mark.parametrize("training", [False, True])
 def test_the_loaders_give_our_pictures(training):
     ours = Loading(zoo.load_card("resnet50.a1_in1k"), training, batch_size=4)
-    peers = [replace(ours, loader=name) for name in ("pillow", "opencv")] + [WholeImageDali(**vars(ours))] * (not training)
+    peers = [replace(ours, loader=name) for name in ("pillow", "opencv")] + [WholeImageDali(**vars(ours))] * (
+        not training
+    )
     assert max(np.abs(output(peer) - output(ours)).mean() for peer in peers) < 0.1
 
 
@@ -68,7 +72,9 @@ def test_a_tensorrt_candidate_is_a_configuration_that_the_backend_reads(tiny):
 @pytest.mark.slow
 def test_tune_rejects_what_cannot_prove_its_accuracy_and_writes_the_winner(tiny, photos, monkeypatch):
     monkeypatch.setattr("zoo.deployment.tune._stages", lambda *_: [[{"precision": "int8"}], [{"batch_size": 1}]])
-    monkeypatch.setattr("zoo.deployment.tune.measure_load", lambda load, _: (load.step() or 1.0, 1.0, load.percentile(99)))
+    monkeypatch.setattr(
+        "zoo.deployment.tune.measure_load", lambda load, _: (load.step() or 1.0, 1.0, load.percentile(99))
+    )
     result = zoo.tune(tiny, "r", data=photos, concurrency=2)
     assert [bool(attempt.rejected) for attempt in result.attempts] == [False, True, False]
     assert result.attempts[1].rejected.startswith("accuracy check: inconclusive")  # 26 samples cannot show 1 point

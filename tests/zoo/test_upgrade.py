@@ -18,7 +18,11 @@ from zoo.workloads.catalogue import Inference
 def test_a_crash_and_a_hang_are_results_and_the_worker_goes_on():
     Path("serving.py").write_text("raise SystemExit('shadowed')")
     with Worker() as worker:
-        for call, kind, detail in (((os.abort,), "crashed", "SIGABRT"), ((int, "x"), "failed", "ValueError"), ((time.sleep, 99), "hung", "1 s")):
+        for call, kind, detail in (
+            ((os.abort,), "crashed", "SIGABRT"),
+            ((int, "x"), "failed", "ValueError"),
+            ((time.sleep, 99), "hung", "1 s"),
+        ):
             with pytest.raises(WorkerError, match=detail) as error:
                 worker.call(*call, seconds=1 if kind == "hung" else 60)
             assert error.value.kind == kind

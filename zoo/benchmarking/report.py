@@ -131,7 +131,9 @@ def _cell(row: Any, other: Any) -> Cell:
     words = (
         re.sub(r"^(pipeline|loader|model|mode|job|protocol)=|^device=cpu$", "", word) for word in row.parameters.split()
     )
-    name = " ".join(filter(None, [group.lower(), what.replace("_", " ") if kind == "track" else "", *words]))
+    title = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", group).lower()
+    tracked = what.replace("_", " ") if kind == "track" else ""
+    name = " ".join(filter(None, ["" if title in tracked else title, tracked, *words]))
     unit, value = {"seconds": ("s", row.value), "bytes": ("MiB", row.value / 2**20)}.get(
         row.unit, (row.unit, row.value)
     )

@@ -9,7 +9,6 @@ import numpy as np
 from PIL import Image
 
 from checkpoints.checkpoint import Array
-from checkpoints.recipe import Recipe
 
 _IMAGENET_SIZES = (
     (500, 375),
@@ -73,8 +72,3 @@ def write_clips(folder: Path, count: int, seed: int = 0) -> list[Path]:
         write_clip(folder / f"{number:05d}.mp4", panning(photo_like(random, 940, 556), 300, 340, 256))
         for number in range(count)
     ]
-
-
-def write_samples(folder: Path, recipe: Recipe) -> list[Path]:
-    """Enough files of the kind that `recipe` takes to time a loader on."""
-    return write_photos(folder, 16) if recipe.frames is None else write_clips(folder, 2)

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,9 +17,8 @@ from serving.client import Client
 from serving.endpoints import Endpoints
 from serving.installation import find_installation
 from zoo.data.dataset import read_dataset
-from zoo.data.loaders import DEFAULT_LOADER, check_loader, open_loader
+from zoo.data.loaders import DEFAULT_LOADER, check_loader
 from zoo.data.smoke import smoke_sample
-from zoo.data.synthetic import write_samples
 from zoo.deployment.export import export_weights
 from zoo.deployment.serve import serve
 from zoo.evaluation.accuracy import Accuracy, judge, summarise
@@ -39,7 +38,7 @@ from zoo.reports.sections import accuracy_sections, gallery
 from zoo.runtime.cluster import Cluster
 from zoo.runtime.runners import RemoteRunner, open_runner
 from zoo.runtime.session import Session, open_session
-from zoo.workloads.loading import evaluation_loading
+from zoo.workloads.catalogue import Loading
 from zoo.workloads.models import inference, training_step
 from zoo.workloads.timing import Timing, measure
 
@@ -120,7 +119,7 @@ def check(
         accuracy = summarise(scores.table)
         readable = [samples.path(index) for index in np.flatnonzero(scores.table.skipped == "")[:256]]
         # The smoke photos are PNG files, whose decoding says nothing about a data set of JPEGs.
-        timed = readable if dataset else write_samples(Path(scratch) / "timed", record.recipe)
+        timed = readable if dataset else []
         timings = _timings(session, session.weights, timed, progress)
         batch = session.loader()(readable[: min(4, session.batch_size)]).inputs
         agreements += _served(session, session.weights, batch, Path(scratch) / "models", ports, progress)
@@ -154,9 +153,10 @@ def _timings(session: Session, weights: Weights, files: list[Path], progress: Pr
     card, device = session.card, session.device
     frames = card.recipe.frames or 1
     loading, training = max(2, 32 // frames), max(1, (2 if device.is_cpu else 32) // frames)
-    loader = open_loader("dali", card.recipe, loading, session.threads, device)
+    pipeline = Loading(card, batch_size=loading, threads=session.threads, device=str(device), chosen=tuple(files))
     progress("Timing", 0, 3)
-    timings = [measure("DALI pipeline", evaluation_loading(loader, files, loading))]
+    with ExitStack() as stack:
+        timings = [measure("DALI pipeline", pipeline.open(stack))]
     progress("Timing", 1, 3)
     timings.append(measure("inference", inference(card, session.runner, session.batch_size)))
     progress("Timing", 2, 3)

@@ -65,12 +65,13 @@ class Loading:
     threads: int | None = None
     device: str = "cpu"
     data: Path | None = None
+    chosen: tuple[Path, ...] = ()
+    """In place of the files under `data`."""
 
     @property
     def files(self) -> list[Path]:
-        return list(
-            islice(cycle(input_files(bool(self.card.recipe.frames), self.data)), self.batch_size * self.batches)
-        )
+        files = self.chosen or input_files(bool(self.card.recipe.frames), self.data)
+        return list(islice(cycle(files), self.batch_size * self.batches))
 
     def open(self, stack: ExitStack) -> Workload:
         recipe, files, threads = self.card.recipe, self.files, self.threads or core_count()
