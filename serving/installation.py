@@ -51,10 +51,10 @@ def install_backend(backend_folder: Path) -> Path:
 
 
 def model_source(module: str) -> str:
-    """A model.py that takes its class from `module`."""
+    """A model.py that takes its class from `module`. Triton's stub ignores PYTHONPATH, so this applies it."""
     return (
         "import os\nimport sys\n\n"
-        'sys.path[:0] = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))  # Triton\'s stub ignores it\n\n'
+        'sys.path[:0] = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))\n\n'
         f"from {module} import TritonPythonModel\n"
     )
 

@@ -35,6 +35,8 @@ class Options:
     threads: int | None = None
     onednn: bool | None = None
     """None: on, unless the model only runs without it."""
+    translate: bool = False
+    """Have Paddle 3 run a legacy program through PIR, as PaddleX does, and as a new export of it would run."""
     capacity: int = 10
     ort: bool = False
     precision: str = "float32"

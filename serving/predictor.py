@@ -68,7 +68,9 @@ def predictor_config(files: ProgramFiles, device: Device, options: Options) -> A
         config = inference.Config(str(files.path), str(files.parameters or ""))
     config.disable_glog_info()
     if files.program.kind == "legacy" and reads_pir():
-        config.enable_new_ir(False)  # Paddle 3 would otherwise look for a .json
+        config.enable_new_ir(options.translate)
+        if options.translate:
+            config.enable_new_executor()
     if options.precision not in (("float32", "bfloat16", "int8") if device.is_cpu else ("float32", "float16")):
         raise ServingError(f"precision {options.precision} is not to be had on {device}")
     _call(entry.prepare)

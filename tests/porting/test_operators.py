@@ -161,6 +161,7 @@ CASES = {
             F.max_pool2d(x, 3, 2, ceil_mode=True),
             F.max_pool2d(x[..., 1:], 2, 2, 1, ceil_mode=True),
             F.adaptive_avg_pool2d(x, (4, 1)),
+            F.adaptive_avg_pool1d(x[:, 0], 1),
             *(F.avg_pool2d(x, 3, 2, 1, ceil, counted) for ceil in (False, True) for counted in (False, True)),
         ]
     ],
@@ -206,6 +207,7 @@ CASES = {
             F.channel_shuffle(x, 2),
             x.detach().clone()[...],
             x.double(),
+            x.type_as(x.cos()),
         ]
     ],
     "pieces": [

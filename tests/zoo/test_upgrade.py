@@ -48,7 +48,7 @@ def test_from_2_6_2_there_is_no_way_back_and_onednn_breaks_a_users_model(tiny, p
     options = ["--card", card_file(tiny), "--model", "mine", "--data", photos, "--margin", 0.2]
     result = zoo_json("upgrade", "2.6.2", "current", *options, "--only", "outputs,accuracy,serving,models", code=1)
     assert (result["verdict"], result["rollback"], result["old"]) == ("no-go", False, "2.6.2")
-    *fine, back, own = result["findings"]
-    assert [finding["status"] for finding in fine] == ["go"] * 4
+    *fine, back, as_it_is, own = result["findings"]
+    assert [finding["status"] for finding in (*fine, as_it_is)] == ["go"] * 5
     assert "PIR program" in back["detail"]
     assert "the fault is in oneDNN. Workaround: config.disable_mkldnn()" in own["detail"]

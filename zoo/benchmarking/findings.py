@@ -190,39 +190,31 @@ def rollback(trial: Trial, card: Card, scratch: Path) -> tuple[bool, Finding]:
 
 def own_model(trial: Trial, folder: Path) -> Iterator[Finding]:
     """A user's export on seeded input. Open dimensions are 1 for the batch and 64 otherwise."""
-    random, check = np.random.default_rng(0), f"{folder} gives the same outputs"
+    random, program = np.random.default_rng(0), find_program(folder).program
     inputs = [
         random.uniform(0, 2, [n if n >= 0 else 64 if axis else 1 for axis, n in enumerate(spec.shape)]).astype(
             spec.dtype
         )
-        for spec in find_program(folder).program.inputs
+        for spec in program.inputs
     ]
-    old, new = (
-        trial.on(stack, probes.run_export, folder.absolute(), inputs, trial.device) for stack in (trial.old, trial.new)
-    )
-    if isinstance(old, WorkerError):  # its owners run it somehow, so without oneDNN
-        old, new = (
-            trial.on(s, probes.run_export, folder.absolute(), inputs, trial.device, False)
-            for s in (trial.old, trial.new)
-        )
-    if isinstance(old, WorkerError):
-        yield _broken(check, old, new)
-        return
 
-    def judged(found: list[Array] | WorkerError) -> Finding:
-        if isinstance(found, WorkerError):
-            return _broken(check, old, found)
-        expected = np.concatenate([array.ravel() for array in old])
-        return _agreement(
-            check, expected, np.concatenate([array.ravel() for array in found]), agreement_tolerance(expected)
-        )
+    def run(stack: Stack, onednn: bool, translate: bool = False) -> Array | WorkerError:
+        found = trial.on(stack, probes.run_export, folder.absolute(), inputs, trial.device, onednn, translate)
+        return found if isinstance(found, WorkerError) else np.concatenate([array.ravel() for array in found])
 
-    finding = judged(new)
-    if (
-        finding.status != "go"
-        and judged(trial.on(trial.new, probes.run_export, folder.absolute(), inputs, trial.device, False)).status
-        == "go"
-    ):
-        cure = 'config.disable_mkldnn(), or in config.pbtxt the parameter onednn = "off"'
-        finding = Finding(check, "no-go", f"{finding.detail}; the fault is in oneDNN. Workaround: {cure}")
-    yield finding
+    old = run(trial.old, True)
+    old = run(trial.old, False) if isinstance(old, WorkerError) else old
+    # A legacy program keeps to the old passes, and meets the new ones once it is exported again.
+    for translate in (False, True) if program.kind == "legacy" else (False,):
+        check, new = f"{folder} gives the same outputs{' through PIR' * translate}", run(trial.new, True, translate)
+        if isinstance(old, WorkerError) or isinstance(new, WorkerError):
+            finding = _broken(check, None if isinstance(new, WorkerError) else old, new)
+        else:
+            finding = _agreement(check, old, new, agreement_tolerance(old))
+        plain = run(trial.new, False, translate) if finding.status == "no-go" else None
+        if isinstance(plain, np.ndarray) and (
+            isinstance(old, WorkerError) or _agreement(check, old, plain, agreement_tolerance(old)).status == "go"
+        ):
+            cure = 'config.disable_mkldnn(), or in config.pbtxt the parameter onednn = "off"'
+            finding = Finding(check, "no-go", f"{finding.detail}; the fault is in oneDNN. Workaround: {cure}")
+        yield finding

@@ -50,9 +50,11 @@ def served_logits(card: Card, repository: Path) -> Array:
         return client.infer({INPUT: probe_input(card)})[LOGITS]
 
 
-def run_export(folder: Path, inputs: list[Array], device: str, onednn: bool = True) -> list[Array]:
-    """With Paddle's own default, oneDNN, and none of the backend's falling back."""
+def run_export(
+    folder: Path, inputs: list[Array], device: str, onednn: bool = True, translate: bool = False
+) -> list[Array]:
+    """With Paddle's own defaults, and none of the backend's falling back."""
     return [
         np.asarray(output, np.float64)
-        for output in Predictor(folder, find_device(device), Options(onednn=onednn))(inputs)
+        for output in Predictor(folder, find_device(device), Options(onednn=onednn, translate=translate))(inputs)
     ]

@@ -111,10 +111,9 @@ def upgrade(
     if not found:
         raise ZooError("the chosen parts have nothing to check: accuracy needs --data, and models needs --model")
     verdict = next((status for status in ("no-go", "inconclusive") if any(f.status == status for f in found)), "go")
-    reason = (
-        "; ".join(f.check for f in found if f.status == verdict)
-        if verdict != "go"
-        else "nothing that was checked got worse"
+    against = "; ".join(finding.check for finding in found if finding.status == verdict)
+    reason = {"go": "nothing that was checked got worse", "no-go": f"failed: {against}"}.get(
+        verdict, f"undecided: {against}"
     )
     notes = [] if source else ["without --data, known answers and the agreement of outputs stand in for accuracy"]
     notes += [f"left out: {', '.join(left)}"] if (left := [part for part in PARTS if part not in only]) else []

@@ -78,8 +78,11 @@ def export_layer(folder: Path, weights: Tensors, inputs: Sequence[Spec], names: 
             scope.var(parameter.name).get_tensor().set(weights[key], paddle.CPUPlace())
         tensors = [paddle.static.data(spec.name, list(spec.shape), spec.dtype) for spec in inputs]
         outputs = model(*tensors)
-        # Through `assign`, an output cannot be an input or a weight itself, which Paddle's exporter trips over.
-        outputs = [paddle.assign(output) for output in (outputs if isinstance(outputs, tuple) else [outputs])]
+        results, outputs = outputs if isinstance(outputs, tuple) else (outputs,), []
+        for result in results:
+            # Paddle's predictor loses an output that is also an input, a weight or another output, so each is a copy.
+            earlier = [copy for other, copy in zip(results, outputs, strict=False) if other is result]
+            outputs.append(paddle.assign(earlier[-1] if earlier else result))
         paddle.static.save_inference_model(
             str(target / "model"), tensors, outputs, paddle.static.Executor(paddle.CPUPlace()), program=program
         )
