@@ -27,11 +27,13 @@ class Predictor:
         self._paddle, self._device = import_paddle(), device
         files = find_program(export, pir=reads_pir()) if isinstance(export, Path) else export
         files.verify()
+        self._by_tensor = any(s.dtype in _WITHOUT_HANDLES for s in (*files.program.inputs, *files.program.outputs))
+        if self._by_tensor and not reads_pir():
+            raise ServingError(f"{files.path} has int16 or bfloat16 inputs or outputs, on which Paddle 2.6 crashes")
         config = predictor_config(files, device, options)
         if options.tensorrt:
             _require_tensorrt(files, device, options.tensorrt)
         self._predictor, self._inputs = _create(config, files)
-        self._by_tensor = any(s.dtype in _WITHOUT_HANDLES for s in (*files.program.inputs, *files.program.outputs))
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
         predictor = self._predictor

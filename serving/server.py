@@ -142,7 +142,8 @@ class TritonProcess:
         text = self._text()
         errors = re.findall(r"^E\d{4} [^\]]*\] \"?(.*?)\"?$", text, re.MULTILINE)
         # Without a GPU, Triton logs an error about the CUDA driver at every start.
-        causes = [error for error in errors if "CudaDriverHelper" not in error] or text.splitlines()[-1:]
+        causes = [error for error in errors if "CudaDriverHelper" not in error]
+        causes = causes or ([] if self.is_running() else text.splitlines()[-1:])
         causes = [cause for cause in causes if cause.startswith("failed to load")] or causes
         lines = (cause.split("\\n")[0].replace("Internal: TritonModelException: ", "") for cause in causes)
         return "; ".join(dict.fromkeys(lines))

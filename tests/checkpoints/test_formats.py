@@ -2,6 +2,7 @@
 
 import pickle
 import tarfile
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,8 @@ from checkpoints.checkpoint import Checkpoint, Spec
 from checkpoints.errors import CheckpointError
 from checkpoints.formats.blobs import BFLOAT16
 from checkpoints.formats.wire import DTYPES
-from tests.support import refusal, zoo_json
+from serving.predictor import Predictor
+from tests.support import OLD_PADDLE, refusal, zoo_json
 
 SHAPES = {"conv_weights": (4, 3, 3, 3), "fc_0.w_0": (4, 2), "fc_0.b_0": (2,)}
 SAME_NET = [
@@ -99,8 +101,9 @@ def test_a_split_array_is_joined():
 
 @pytest.mark.oldest
 def test_paddle_reads_what_we_write(paddle):
-    from safetensors.paddle import load_file
-
+    load_file = import_module(
+        f"safetensors.{'numpy' if OLD_PADDLE else 'paddle'}"
+    ).load_file  # the latter needs Paddle 3
     tensors = same_net()
     for name in ("a.pdparams", "folder", "a.safetensors", "a.pdiparams"):
         formats.write(Checkpoint("memory", tensors), name)
@@ -112,8 +115,6 @@ def test_paddle_reads_what_we_write(paddle):
     names = {"w": layer.weight.name, "b": layer.bias.name}
     values = {"w": tensors["fc_0.w_0"], "b": tensors["fc_0.b_0"]}
     formats.write(Checkpoint("memory", values, names), "m/model.pdiparams")
-    from serving.predictor import Predictor
-
     output = Predictor(Path("m"))([np.ones((1, 4), np.float32)])[0]
     np.testing.assert_allclose(output[0], values["w"].sum(0) + values["b"], rtol=1e-5)
 

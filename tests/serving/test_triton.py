@@ -26,7 +26,8 @@ from tests.serving.models import SAME_NET_OUTPUT, SHORTEST, copy_model, infer, w
 from tests.support import OLD_PADDLE, wait_for
 
 pytestmark = pytest.mark.oldest
-TYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
+TYPES = ("bool", "uint8", "int32", "int64", "float16", "float32", "float64")
+TYPES += () if OLD_PADDLE else ("int8", "int16", "bfloat16")
 OFFICIAL = """
 name: "ResNet50-v1.5"
 backend: "paddle"
@@ -45,7 +46,7 @@ def server(tmp_path_factory):
     models.write_slow(
         root / "slow", SHORTEST + "max_batch_size: 8 dynamic_batching { default_queue_policy { max_queue_size: 4 } }"
     )
-    inputs = {name: ([-1, 2], name) for name in (*TYPES, "bfloat16")}
+    inputs = {name: ([-1, 2], name) for name in TYPES}
     write_model(
         root / "types", lambda *tensors: [paddle.cast(paddle.cast(t, "float32") + 0, t.dtype) for t in tensors], inputs
     )
@@ -89,7 +90,7 @@ def test_every_numeric_type(server):
                 http.InferInput(spec["name"], [1, 2], spec["datatype"]).set_data_from_numpy(sent[spec["datatype"]])
             )
         result = client.infer("types", inputs)
-    assert len(sent) == 10
+    assert len(sent) == len(TYPES)
     assert {spec["datatype"]: result.as_numpy(spec["name"]).tolist() for spec in described["outputs"]} == {
         name: array.tolist() for name, array in sent.items()
     }

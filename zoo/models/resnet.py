@@ -112,7 +112,7 @@ class ResNet(paddle.nn.Layer):  # type: ignore[misc]
         yield "pool", x
         if self.feature_scale != 1:
             x = x * self.feature_scale
-        yield "fc", F.linear(x, self.tensors[FC_WEIGHT], self.tensors[FC_BIAS])
+        yield "fc", F.linear(x, self._tensor(FC_WEIGHT), self._tensor(FC_BIAS))
 
     def bottleneck(self, x: Tensor, block: Block) -> Tensor:
         y = F.relu(self.conv_norm(self.residual_input(x), block.reduce))
@@ -126,9 +126,15 @@ class ResNet(paddle.nn.Layer):  # type: ignore[misc]
     def consensus(self, features: Tensor) -> Tensor:
         return features
 
+    def _tensor(self, name: str) -> Tensor:
+        """Under paddle.jit, Paddle 2.6 makes graph variables only of the parameters of layers that are called."""
+        if self._program is None and not paddle.in_dynamic_mode() and not paddle.base.framework.in_pir_mode():
+            return paddle.base.dygraph.base._convert_into_variable(self.tensors[name])
+        return self.tensors[name]
+
     def conv_norm(self, x: Tensor, unit: Unit) -> Tensor:
         weight, mean, variance, scale, offset = (
-            self.tensors[unit.tensor(role)] for role in ("weights", "mean", "variance", "scale", "offset")
+            self._tensor(unit.tensor(role)) for role in ("weights", "mean", "variance", "scale", "offset")
         )
         x = F.conv2d(x, weight, stride=unit.stride, padding=unit.kernel // 2, data_format=self.layout)
         stored = self.freeze_norm or not self.training
