@@ -39,7 +39,7 @@ class Cell:
             return self.state
         figure = f"{self.value:.3g}" if self.value < 100 else f"{self.value:.0f}"
         interval = "" if self.low is None else f" [{self.low:.2f}, {self.high:.2f}]"
-        return figure + ("" if self.ratio is None else f" {self.ratio:.2f}x{interval}")
+        return figure + ("" if self.ratio is None else f" · {self.ratio:.2f}x{interval}")
 
 
 @dataclass(frozen=True)

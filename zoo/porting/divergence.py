@@ -29,10 +29,14 @@ def first_differing_node(port: TorchToPaddle, inputs: Sequence[Array]) -> str | 
         interpreter.run(*arguments)
     gaps = {}
     for node, value in interpreter.env.items():
-        if isinstance(value, torch.Tensor) and value.numel() and hasattr(ours := found.get(variable(node)), "numpy"):
+        if (
+            isinstance(value, torch.Tensor)
+            and value.numel()
+            and hasattr(ours := found.get(variable(node), ()), "numpy")
+        ):
             expected, actual = (
                 np.nan_to_num(array.astype(np.float64)).clip(-1e30, 1e30) for array in (to_array(value), ours.numpy())
-            )  # type: ignore[union-attr]
+            )
             same_shape = expected.shape == actual.shape
             gaps[node] = np.abs(actual - expected).max() / max(np.abs(expected).max(), 1e-12) if same_shape else np.inf
     node = next((node for limit in (1e-3, 1e-5) for node, gap in gaps.items() if gap > limit), None)

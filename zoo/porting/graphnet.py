@@ -52,7 +52,7 @@ def read_sample(folder: Path) -> tuple[Any, tuple[Any, ...], dict[str, str]]:
     source = re.sub(
         r"""(["'])cuda(:\d+)?\1(, *index=\d+)?""", '"cpu"', (folder / "model.py").read_text(encoding="utf-8-sig")
     )
-    metas = {}
+    metas: dict[str, Any] = {}
     for file in (path for name in ("weight_meta.py", "input_meta.py") if (path := folder / name).exists()):
         metas |= {
             meta.name: meta

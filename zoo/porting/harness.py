@@ -143,7 +143,10 @@ def _judge_port(
     try:
         served, fault = _judge(export, cases, job.level), "gives other outputs"
     except Exception as error:  # Paddle maps its C++ errors to many built-in types
-        served, fault = Result("runtime_fail"), f"fails ({summary(error)[:100]})"
+        served, fault = (
+            Result("runtime_fail"),
+            "does not load" if isinstance(error, ZooError) else f"fails ({summary(error)[:100]})",
+        )
     if served.status == "runtime_fail" or (served.status != "passed" and layer.status == "passed"):
         export, config["parameters"] = port.predictor(onednn=False), {"onednn": {"string_value": "off"}}
         served = replace(_judge(export, cases, job.level), detail=f"oneDNN is off, since with it the export {fault}")

@@ -91,7 +91,8 @@ def load_original(source: Source) -> Original:
         return Original(module, inputs, names=names)
     if source.kind == "program":
         program = torch.export.load(source.location)
-        return Original(program.module(), *program.example_inputs, program=program)
+        arguments, keywords = program.example_inputs
+        return Original(program.module(), arguments, keywords, program=program)
     return _from_hub(source.location) if source.kind == "hub" else from_factory(_call(source.location))
 
 
