@@ -1,6 +1,7 @@
 """Small real models, real files and the real command, for all the tests."""
 
 import json
+import os
 import subprocess
 import sys
 import textwrap
@@ -18,6 +19,7 @@ from safetensors.numpy import save_file
 
 from checkpoints.card import Card, load_card, save_card
 from checkpoints.weights import fresh_weights
+from serving.endpoints import Endpoints
 from zoo.data.synthetic import photo_like
 
 ROOT = Path(__file__).parent.parent
@@ -44,6 +46,21 @@ def refusal(*arguments, **options):
     assert result.stdout == ""
     assert errors == result.stderr.splitlines()[-1:]
     return errors[0]
+
+
+def launch(processes, *command):
+    """Run a script under paddle.distributed.launch, on loopback."""
+    options = [
+        "--master",
+        f"127.0.0.1:{Endpoints().claimed().http}",
+        "--host",
+        "127.0.0.1",
+        "--nproc_per_node",
+        processes,
+    ]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": str(ROOT)}
+    arguments = [sys.executable, "-m", "paddle.distributed.launch", *options, *command]
+    subprocess.run(list(map(str, arguments)), check=True, env=environment, timeout=300)
 
 
 def python(code, *arguments, **options):

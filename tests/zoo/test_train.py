@@ -1,10 +1,7 @@
 """`zoo train` from end to end."""
 
 import json
-import os
 import resource
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +15,17 @@ import zoo
 from checkpoints import formats
 from checkpoints.card import DEFAULT_CARD
 from checkpoints.schemes import scheme_named
-from serving.endpoints import Endpoints
-from tests.support import ZOO, card_file, lively_weights, python, refusal, write_photo, write_tiny_card, zoo_json
+from tests.support import (
+    ZOO,
+    card_file,
+    launch,
+    lively_weights,
+    python,
+    refusal,
+    write_photo,
+    write_tiny_card,
+    zoo_json,
+)
 from zoo.data.dataset import read_dataset
 from zoo.data.feed import Feed
 from zoo.data.synthetic import photo_like
@@ -96,20 +102,8 @@ def test_shards_do_not_overlap(tiny, photos):
 
 @pytest.mark.slow
 def test_two_processes_through_the_launcher(tiny, photos):
-    launch = [
-        "-m",
-        "paddle.distributed.launch",
-        "--master",
-        f"127.0.0.1:{Endpoints().claimed().http}",
-        "--host",
-        "127.0.0.1",
-    ]
-    job = [ZOO, "train", card_file(tiny), "--data", photos, "--out", "run", "--steps", "4", "--batch-size", "3"]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    for extra in ([], ["--resume", "--steps", "6"]):
-        subprocess.run(
-            [sys.executable, *launch, "--nproc_per_node", "2", *job, *extra], check=True, env=environment, timeout=200
-        )
+    for options in (["--steps", 4], ["--resume", "--steps", 6]):
+        launch(2, ZOO, "train", card_file(tiny), "--data", photos, "--out", "run", "--batch-size", 3, *options)
     result = json.loads(Path("run/result.json").read_text())
     assert (result["steps"], result["resumed"], result["setup"]["processes"]) == (6, 4, 2)
     assert (pd.read_csv("run/metrics.csv").top1 * 6).round(4).mod(1).eq(0).all()

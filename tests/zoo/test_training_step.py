@@ -1,9 +1,6 @@
 """The arithmetic of a step, in every graph mode, against NumPy and PyTorch."""
 
 import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +10,7 @@ from scipy.special import log_softmax
 from checkpoints.errors import ZooError
 from checkpoints.loading import load_weights
 from serving.devices import CPU
-from serving.endpoints import Endpoints
-from tests.support import OLD_PADDLE, ROOT, card_file, refusal
+from tests.support import OLD_PADDLE, ROOT, card_file, launch, refusal
 from zoo.data.iterator import to_paddle
 from zoo.evaluation.known_answer import noise
 from zoo.runtime.cluster import Cluster
@@ -151,18 +147,7 @@ numpy.savez(f"one{{cluster.rank}}", **first.velocities)
 numpy.savez(f"three{{cluster.rank}}", **run_steps({mode!r}, card, {{}}, 3, cluster.rank, cluster)[2].weights.tensors)
 """
     )
-    launch = [
-        "-m",
-        "paddle.distributed.launch",
-        "--master",
-        f"127.0.0.1:{Endpoints().claimed().http}",
-        "--host",
-        "127.0.0.1",
-    ]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": str(ROOT)}
-    subprocess.run(
-        [sys.executable, *launch, "--nproc_per_node", "2", "rank.py"], check=True, env=environment, timeout=200
-    )
+    launch(2, "rank.py")
     alone = [run_steps("eager", tiny, {"weight_decay": 0}, 1, rank)[2].velocities for rank in (0, 1)]
     for name in alone[0]:
         np.testing.assert_allclose(np.load("one1.npz")[name], (alone[0][name] + alone[1][name]) / 2, atol=1e-6)

@@ -3,8 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +13,7 @@ from PIL import Image
 import zoo
 from checkpoints.card import DEFAULT_CARD
 from checkpoints.recipe import Recipe
-from serving.endpoints import Endpoints
-from tests.support import ZOO, card_file, python, refusal, write_photo, zoo_json
+from tests.support import ZOO, card_file, launch, python, refusal, write_photo, zoo_json
 from zoo.data.loaders import open_loader
 from zoo.data.pictures import decode_image
 from zoo.evaluation.statistics import accuracy_interval, change_interval
@@ -61,20 +58,7 @@ def test_a_live_triton(tiny, photos, plain):
 @pytest.mark.oldest
 @pytest.mark.slow
 def test_three_processes(tiny, photos, plain):
-    launch = ["-m", "paddle.distributed.launch", "--master", f"127.0.0.1:{Endpoints().claimed().http}"]
-    job = [
-        "--nproc_per_node",
-        "3",
-        "--host",
-        "127.0.0.1",
-        ZOO,
-        "validate",
-        card_file(tiny),
-        "--data",
-        photos,
-    ]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    subprocess.run([sys.executable, *launch, *job, "--out", "run"], check=True, env=environment, timeout=200)
+    launch(3, ZOO, "validate", card_file(tiny), "--data", photos, "--out", "run")
     assert json.loads(Path("run/result.json").read_text())["setup"]["processes"] == 3
     assert_same_run("run", plain)
 

@@ -152,8 +152,10 @@ def _judge_agreement(agreement: Agreement) -> Judgement:
 def _timings(session: Session, weights: Weights, files: list[Path], progress: Progress) -> list[Timing]:
     card, device = session.card, session.device
     frames = card.recipe.frames or 1
-    loading, training = max(2, 32 // frames), max(1, (2 if device.is_cpu else 32) // frames)
-    pipeline = Loading(card, batch_size=loading, threads=session.threads, device=str(device), chosen=tuple(files))
+    loading, training = max(2, 64 // frames), max(1, (2 if device.is_cpu else 32) // frames)
+    pipeline = Loading(
+        card, batch_size=loading, batches=1, threads=session.threads, device=str(device), chosen=tuple(files)
+    )
     progress("Timing", 0, 3)
     with ExitStack() as stack:
         timings = [measure("DALI pipeline", pipeline.open(stack))]
