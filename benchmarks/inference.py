@@ -1,4 +1,3 @@
-import os
 from typing import Any
 
 from .common import DEVICES, Benchmark, by_profile, card, start
@@ -66,7 +65,9 @@ class KnownAnswer(Benchmark):
     unit = "logit error"
 
     def setup(self, device: str) -> None:
-        os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
+        from zoo.evaluation.known_answer import forbid_tf32
+
+        forbid_tf32()
         start(device=device)
 
     def track_error(self, device: str) -> float:

@@ -1,6 +1,5 @@
 """`zoo upgrade`: may I move from one Paddle version to another?"""
 
-import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from zoo.benchmarking import findings, probes
 from zoo.benchmarking.findings import Finding, Trial
 from zoo.data.dataset import read_dataset
 from zoo.devices.conformance import conformance
+from zoo.evaluation.known_answer import forbid_tf32
 from zoo.evaluation.verdicts import DEFAULT_MARGIN, check_fraction
 from zoo.reports.folder import choose_folder, write_run
 from zoo.runtime.environments import Stack
@@ -76,7 +76,7 @@ def upgrade(
         if source:
             read_dataset(source, card.class_table, video=bool(card.recipe.frames), labels=listed)
     folder, on_cpu = choose_folder(out, "upgrade"), parse_device(device).is_cpu
-    os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
+    forbid_tf32()
     for stack in stacks:
         stack.python(progress)
     trial, rolled = Trial(stacks[0], stacks[1], device, folder.absolute()), list[bool]()

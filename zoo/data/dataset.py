@@ -1,5 +1,6 @@
 """A labelled data set, from class folders or from a list."""
 
+import hashlib
 import re
 import statistics
 from collections import Counter
@@ -38,6 +39,10 @@ class Dataset:
 
     def path(self, index: int) -> Path:
         return self.root / self.files[index]
+
+    def digest(self) -> str:
+        """Of the file names and labels, by which an interrupted job knows its data again."""
+        return hashlib.sha256("\n".join(self.files).encode(errors="replace") + self.labels.tobytes()).hexdigest()
 
     def subset(self, count: int) -> "Dataset":
         """At most `count` samples, drawn at random but always the same ones."""

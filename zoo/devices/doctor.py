@@ -1,6 +1,5 @@
 """`zoo doctor`: the machine, and on request its operators and its models."""
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -77,9 +76,10 @@ def doctor(
         raise ZooError(lacking[0].detail)
     from zoo.devices.conformance import conformance
     from zoo.devices.support import support, write_contribution
+    from zoo.evaluation.known_answer import forbid_tf32
     from zoo.reports.folder import choose_folder, write_run
 
-    os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
+    forbid_tf32()
     folder, chosen, source = (
         choose_folder(out, "doctor"),
         parts[1].detail.partition(";")[0].partition(",")[0],

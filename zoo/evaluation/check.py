@@ -1,6 +1,5 @@
 """`zoo check`: load, validate, benchmark, export, serve, query and report."""
 
-import os
 import tempfile
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -23,7 +22,7 @@ from zoo.deployment.export import export_weights
 from zoo.deployment.serve import serve
 from zoo.evaluation.accuracy import Accuracy, judge, summarise
 from zoo.evaluation.journal import discard_journal
-from zoo.evaluation.known_answer import TOLERANCE, agreement_tolerance, known_answer_error
+from zoo.evaluation.known_answer import TOLERANCE, agreement_tolerance, forbid_tf32, known_answer_error
 from zoo.evaluation.scoring import score
 from zoo.evaluation.verdicts import (
     DEFAULT_MARGIN,
@@ -98,7 +97,7 @@ def check(
     find_installation()
     ports = Endpoints(http=http_port, grpc=grpc_port, metrics=metrics_port)
     ports.claimed()
-    os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # a GPU's TF32 is too coarse for a known answer
+    forbid_tf32()
 
     with (
         tempfile.TemporaryDirectory(prefix="zoo-check-") as scratch,

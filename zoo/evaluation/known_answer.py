@@ -1,5 +1,7 @@
 """A card's known answer: what the original implementation gives for one seeded input."""
 
+import os
+
 import numpy as np
 
 from checkpoints.card import Card, KnownAnswer
@@ -7,6 +9,11 @@ from checkpoints.checkpoint import Array
 from zoo.runtime.runners import Runner
 
 TOLERANCE = 1e-4
+
+
+def forbid_tf32() -> None:
+    """A GPU's TF32 is too coarse for a known answer. Call this before Paddle is imported or a worker starts."""
+    os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
 
 
 def noise(card: Card, seed: int, count: int = 1) -> Array:

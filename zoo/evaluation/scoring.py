@@ -1,6 +1,5 @@
 """Running a model over a data set so that every sample counts exactly once."""
 
-import hashlib
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -41,11 +40,10 @@ def score(
 ) -> Scores | None:
     """Score this process's shard into the journal. The first process then collects all the shards,
     writes logits.npy and gets the scores; the others get None."""
-    listing = "\n".join(dataset.files).encode(errors="replace") + dataset.labels.tobytes()
     job = {
         "card": [described["card"][key] for key in ("name", "network", "recipe", "classes")],
         "weights": described["weights"] and described["weights"]["sha256"],
-        "data": hashlib.sha256(listing).hexdigest(),
+        "data": dataset.digest(),
         **{key: described[key] for key in ("runner", "loader", "paddle")},
     }
     journal = Journal(folder, job, len(session.card.class_table), cluster.rank)

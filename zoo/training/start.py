@@ -1,6 +1,5 @@
 """The state in which a run starts: from a card and the data's classes, or from its own folder."""
 
-import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
 from fnmatch import filter as matching
@@ -18,10 +17,6 @@ from zoo.data.media import DataError
 from zoo.training.recipe import TrainingRecipe
 from zoo.training.state import State
 from zoo.training.step import Snapshot
-
-
-def listing_digest(dataset: Dataset) -> str:
-    return hashlib.sha256("\n".join(dataset.files).encode(errors="replace") + dataset.labels.tobytes()).hexdigest()
 
 
 def trained_card(card: Card, recipe: TrainingRecipe, data: Path, labels: Path | None) -> Card:

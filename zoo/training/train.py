@@ -21,7 +21,7 @@ from zoo.runtime.cluster import Cluster
 from zoo.runtime.runners import open_runner
 from zoo.training.modes import open_step, prepare_mode
 from zoo.training.recipe import TrainingRecipe, read_recipe
-from zoo.training.start import first_snapshot, listing_digest, read_for, resumed_recipe, trained_card
+from zoo.training.start import first_snapshot, read_for, resumed_recipe, trained_card
 from zoo.training.state import CARD, METRICS, STATE, State, append_metrics, load_state, save_state, start_metrics
 from zoo.training.step import Step
 
@@ -85,8 +85,9 @@ def train(
         read_for(record, Path(data), listed),
         read_for(record, Path(validation), None) if validation else None,
     )
+    digest = dataset.digest()
     if stored:
-        chosen = resumed_recipe(stored, given, listing_digest(dataset), cluster.size, folder)
+        chosen = resumed_recipe(stored, given, digest, cluster.size, folder)
     if chosen.amp and found.is_cpu:
         raise ZooError("mixed precision needs a GPU: Paddle would quietly train in float32 on the CPU")
     chosen = chosen.settled(
@@ -97,7 +98,7 @@ def train(
         if stored
         else first_snapshot(origin, record, chosen, Path(weights) if weights else None, progress)
     )
-    state = State(stored.step if stored else 0, start, record, chosen, listing_digest(dataset), cluster.size)
+    state = State(stored.step if stored else 0, start, record, chosen, digest, cluster.size)
     before = _top1(state, held_out, found, progress) if held_out and cluster.rank == 0 else None
     feed = Feed(dataset, record.recipe, chosen.batch_size or 1, chosen.seed, cluster, chosen.min_area, chosen.flip)
     step = open_step(mode, record, start, chosen, found, cluster)

@@ -13,7 +13,7 @@ from checkpoints import formats
 from checkpoints.card import Card
 from checkpoints.loading import load_weights
 from checkpoints.weights import Weights, fresh_weights
-from serving.devices import CPU, core_count, find_device
+from serving.devices import core_count, find_device
 from zoo.data.dataset import Dataset
 from zoo.data.feed import Feed
 from zoo.data.iterator import to_paddle
@@ -161,7 +161,7 @@ class Serving(ModelCase):
     files: tuple[Path, ...] = ()
 
     def open(self, stack: ExitStack) -> Load:
-        device = find_device(self.device) if self.device != "cpu" else CPU
+        device = find_device(self.device)
         export_weights(self.card, self.weights(), repository := scratch(stack), device, ensemble=bool(self.files))
         url = stack.enter_context(serve(repository=repository)).endpoints.url(self.protocol)
         inputs = [{FILE: np.array([[file.read_bytes()]], object)} for file in self.files] or [
