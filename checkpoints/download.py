@@ -1,4 +1,4 @@
-"""The download cache: resumable, atomic, checksummed, and safe from several processes at once."""
+"""The download cache: atomic, checksummed, and safe from several processes at once."""
 
 import hashlib
 import os
@@ -8,14 +8,14 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import platformdirs
-import requests
 from filelock import FileLock
 
 from checkpoints.card import Source
 from checkpoints.errors import DownloadError
 from checkpoints.progress import Progress, silent
+from checkpoints.transfer import TIMEOUT_SECONDS as TIMEOUT_SECONDS
+from checkpoints.transfer import transfer_url
 
-TIMEOUT_SECONDS = (10, 60)  # to connect; between two reads
 _CHUNK = 1 << 16
 
 
@@ -29,18 +29,21 @@ def local_path(source: Source) -> Path:
         return source.path
     # Two published files share a name, so the folder comes from the whole address.
     address = source.url or f"{source.hub}/{source.revision}/{source.file}"
-    name = re.sub(r"[^\w.-]", "_", Path(urlsplit(address).path).name).lstrip(".") or "weights"
-    return cache_folder() / "weights" / hashlib.sha256(address.encode()).hexdigest()[:16] / name
+    folder = hashlib.sha256(address.encode()).hexdigest()[:16]
+    published_name = Path(urlsplit(address).path).name
+    safe_name = re.sub(r"[^\w.-]", "_", published_name).lstrip(".") or "weights"
+    return cache_folder() / "weights" / folder / safe_name
 
 
 def digest(path: Path, algorithm: str = "sha256") -> str:
     """The checksum of a file, or of a folder's files in the order of their names."""
-    state = hashlib.new(algorithm, usedforsecurity=False)
-    for part in sorted(p for p in path.rglob("*") if p.is_file()) if path.is_dir() else [path]:
-        with part.open("rb") as file:
-            while chunk := file.read(_CHUNK):
-                state.update(chunk)
-    return state.hexdigest()
+    files = sorted(entry for entry in path.rglob("*") if entry.is_file()) if path.is_dir() else [path]
+    checksum = hashlib.new(algorithm, usedforsecurity=False)
+    for file in files:
+        with file.open("rb") as stream:
+            while chunk := stream.read(_CHUNK):
+                checksum.update(chunk)
+    return checksum.hexdigest()
 
 
 def download(source: Source, check: Callable[[Path], object], progress: Progress = silent) -> Path:
@@ -53,98 +56,47 @@ def download(source: Source, check: Callable[[Path], object], progress: Progress
         if target.exists() and (mismatch := _mismatch(target, source)):
             raise DownloadError(f"{target} is not the file that its card describes: {mismatch}")
         return target
-    if target.is_file() and not _mismatch(target, source):
+    if _is_cached(target, source):
         return target
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(target.with_name(".lock")):
-        if target.is_file() and not _mismatch(target, source):
-            return target
-        url, headers = _address(source)
-        part = target.with_name(target.name + ".part")
-        _transfer(url, headers, part, progress)
-        try:
-            if mismatch := _mismatch(part, source):
-                raise DownloadError(f"the download from {url} is not the published file: {mismatch}")
-            if not (source.sha256 or source.md5):
-                check(part)
-        except Exception:
-            part.unlink()
-            raise
-        part.replace(target)
+        if not _is_cached(target, source):  # the process that held the lock may have fetched it
+            _add_to_cache(source, target, check, progress)
     return target
 
 
-def _mismatch(path: Path, source: Source) -> str | None:
-    for algorithm, expected in (("sha256", source.sha256), ("md5", source.md5)):
-        if expected and (found := digest(path, algorithm)) != expected.lower():
-            return f"expected {algorithm} {expected}, found {found}"
-    return None
+def _is_cached(target: Path, source: Source) -> bool:
+    return target.is_file() and not _mismatch(target, source)
 
 
-def _address(source: Source) -> tuple[str, dict[str, str]]:
+def _add_to_cache(source: Source, target: Path, check: Callable[[Path], object], progress: Progress) -> None:
+    """Download beside `target`, and give the file that name only once it is verified."""
+    part = target.with_name(target.name + ".part")
     if source.url is not None:
-        return source.url, {}
-    from huggingface_hub import constants, get_token, hf_hub_url
+        url = source.url
+        transfer_url(url, part, progress)
+    else:
+        from checkpoints.hub import hub_url, transfer_from_hub  # huggingface_hub is slow to import
 
+        url = hub_url(source)
+        transfer_from_hub(source, part, progress)
     try:
-        url = hf_hub_url(str(source.hub), source.file, revision=source.revision)
-    except ValueError as error:
-        raise DownloadError(f"{source.hub!r} is not a Hugging Face repository: {error}") from None
-    if constants.HF_HUB_OFFLINE:
-        raise DownloadError(f"{url} is not in the cache, and HF_HUB_OFFLINE forbids downloading it")
-    token = get_token()
-    return url, {"Authorization": f"Bearer {token}"} if token else {}
+        if mismatch := _mismatch(part, source):
+            raise DownloadError(f"the download from {url} is not the published file: {mismatch}")
+        if not (source.sha256 or source.md5):
+            check(part)
+    except Exception:
+        part.unlink()
+        raise
+    part.replace(target)
 
 
-def _transfer(url: str, headers: dict[str, str], part: Path, progress: Progress) -> None:
-    """Fill `part`, going on from where an earlier attempt stopped if the file is still the same."""
-    validator = part.with_name(".validator")
-    done = part.stat().st_size if part.exists() else 0
-    asked = headers | {"Accept-Encoding": "identity"}
-    if done:
-        asked["Range"] = f"bytes={done}-"
-        if validator.exists():
-            asked["If-Range"] = validator.read_text()
-    try:
-        response = requests.get(url, headers=asked, stream=True, timeout=TIMEOUT_SECONDS)
-    except requests.RequestException as error:
-        raise DownloadError(
-            f"cannot reach {url} ({_reason(error)}): check the network, or pass a local file with --weights"
-        ) from None
-    with response:
-        resumed = response.status_code == 206
-        if done and (
-            response.status_code == 416
-            or (resumed and not response.headers.get("Content-Range", "").startswith(f"bytes {done}-"))
-        ):
-            part.unlink()
-            return _transfer(url, headers, part, progress)
-        if not response.ok:
-            raise DownloadError(f"{url} answered HTTP {response.status_code} {response.reason}".strip())
-        if not resumed:
-            done = 0
-            validator.unlink(missing_ok=True)
-            if tag := response.headers.get("ETag") or response.headers.get("Last-Modified"):
-                validator.write_text(tag)
-        length = response.headers.get("Content-Length", "")
-        total = done + int(length) if length.isdigit() else None
-        cut = False
-        with part.open("ab" if resumed else "wb") as file:
-            try:
-                for chunk in response.iter_content(_CHUNK):
-                    done += file.write(chunk)
-                    progress(f"Downloading {part.stem}", done, total)
-            except requests.RequestException:
-                cut = True
-            file.flush()
-            os.fsync(file.fileno())
-    if cut or (total is not None and done < total):
-        of = f" of {total:,}" if total else ""
-        raise DownloadError(f"the download from {url} was cut after {done:,}{of} bytes: run again to resume it")
-
-
-def _reason(error: BaseException) -> str:
-    """The innermost cause, such as "Connection refused"."""
-    while cause := error.__cause__ or error.__context__:
-        error = cause
-    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+def _mismatch(path: Path, source: Source) -> str | None:
+    """How the file differs from the source's checksums, if it does."""
+    for algorithm, expected in (("sha256", source.sha256), ("md5", source.md5)):
+        if not expected:
+            continue
+        actual = digest(path, algorithm)
+        if actual != expected.lower():
+            return f"expected {algorithm} {expected}, found {actual}"
+    return None

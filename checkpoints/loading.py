@@ -1,32 +1,38 @@
 """From a card to its checked weights."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from checkpoints import formats
 from checkpoints.card import Card, load_card
 from checkpoints.download import download
 from checkpoints.errors import CheckpointError, DownloadError
+from checkpoints.formats.blobs import Blob
 from checkpoints.matching import match
 from checkpoints.progress import Progress, silent
 from checkpoints.weights import Weights
 
 
 def fetch(card: str | Path | Card, *, progress: Progress = silent) -> Path:
-    """The path of a card's weights, downloaded if need be.
+    """Download a card's weights into the cache, unless they are there, and return their path.
 
-    A download without a published checksum enters the cache only if its names and shapes fit.
+    A download enters the cache only if its checksum fits or, where the card has none, its names and shapes.
+    A cached file costs no request; one that no longer fits its checksum is downloaded again.
+
+    Args:
+        card: A built-in card's name, the path of a card file or of a folder with `card.toml`, or a `Card`.
+        progress: Called with a description, the bytes so far and the total (None while unknown).
+
+    Returns:
+        The file under `ZOO_CACHE`, or for a card with local weights, the path that it names.
+
+    Raises:
+        CardError: The card is unknown or malformed.
+        DownloadError: The weights cannot be downloaded whole, or are not those that the card describes.
     """
-    record = load_card(card)
-
-    def check(file: Path) -> None:
-        try:
-            load_weights(record, file)
-        except CheckpointError as error:
-            address = record.source.url or str(record.source.hub)
-            raise DownloadError(str(error).replace(str(file), f"the download from {address}")) from None
-
-    return download(record.source, check, progress)
+    card = load_card(card)
+    return download(card.source, partial(_check_download, card), progress)
 
 
 def load_weights(
@@ -41,8 +47,22 @@ def load_weights(
 
     With `new_classes` the classifier is replaced by one drawn from `seed`.
     """
-    record = load_card(card)
-    path = fetch(record, progress=progress) if weights is None else Path(weights)
-    topology = record.topology if new_classes is None else replace(record.topology, classes=new_classes)
-    video = record.network.architecture == "tsm"
-    return match(formats.read(path), str(path), topology, video=video, new_head_seed=seed if new_classes else None)
+    card = load_card(card)
+    path = fetch(card, progress=progress) if weights is None else Path(weights)
+    topology = card.topology if new_classes is None else replace(card.topology, classes=new_classes)
+    new_head_seed = seed if new_classes else None
+    return match(formats.read(path), str(path), topology, video=_is_video(card), new_head_seed=new_head_seed)
+
+
+def _check_download(card: Card, file: Path) -> None:
+    """Refuse a file that is not the card's network. The error names its address, since the file is then deleted."""
+    origin = f"the download from {card.source.url or card.source.hub}"
+    try:
+        checkpoint = formats.read_blob(Blob(origin, file))
+        match(checkpoint, origin, card.topology, video=_is_video(card))
+    except CheckpointError as error:
+        raise DownloadError(str(error)) from None
+
+
+def _is_video(card: Card) -> bool:
+    return card.network.architecture == "tsm"

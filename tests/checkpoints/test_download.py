@@ -15,7 +15,7 @@ from tests.support import file_server
 @pytest.fixture
 def server(tiny, tmp_path, monkeypatch):
     monkeypatch.setenv("ZOO_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("checkpoints.download._CHUNK", 1000)
+    monkeypatch.setattr("checkpoints.transfer._CHUNK", 1000)
     with file_server(tiny.source.path.read_bytes()) as server:
         yield server
 
