@@ -1,7 +1,9 @@
 """A card: one frozen record per set of weights, read from a TOML file."""
 
+import codecs
 import difflib
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -76,12 +78,27 @@ class KnownAnswer(Record):
 
 
 class Card(Record):
+    """All that the zoo knows of one set of weights.
+
+    Attributes:
+        format: The version of the card file's format.
+        name: What commands, reports and exported models call it.
+        description: One line for `zoo list`.
+        license: The licence of the weights.
+        scheme: The naming scheme of the published file. Loading detects the scheme from the file itself.
+        classes: The name of a built-in table of classes, or the labels in the order of the logits.
+        source: Where the weights are, and their checksum.
+        network: The architecture and its size.
+        recipe: How an input is prepared.
+        accuracy: The published accuracy, if any.
+        known_answer: Logits that the weights must reproduce, if any.
+    """
+
     format: Literal[1] = 1
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$")
     description: str = ""
     license: str = "unknown"
     scheme: str | None = None
-    """The naming scheme of the published file. Loading detects the scheme from the file itself."""
     classes: TableName | Annotated[tuple[str, ...], Field(min_length=2)]
     source: Source
     network: Network
@@ -110,30 +127,53 @@ class Card(Record):
 
 
 def card_names() -> list[str]:
-    """The built-in cards, the default first."""
-    return sorted((path.stem for path in _BUILT_IN.glob("*.toml")), key=lambda n: (n != DEFAULT_CARD, n))
+    """List the built-in cards.
+
+    Returns:
+        Their names: the default card first, then the others in alphabetical order.
+    """
+    names = [path.stem for path in _BUILT_IN.glob("*.toml")]
+    return sorted(names, key=lambda name: (name != DEFAULT_CARD, name))
 
 
 def load_card(name: "str | Path | Card") -> Card:
-    """A built-in card by its name, or a user's by the path of its file or of a folder with card.toml."""
+    """Read a built-in card or a user's own. Its weights are not downloaded.
+
+    Args:
+        name: A built-in card's name in any case, the path of a card file, or the path of a folder with
+            `card.toml`. A `Card` is returned as it is.
+
+    Returns:
+        The card. A relative `source.path` is made absolute, starting from the card's own folder.
+
+    Raises:
+        CardError: There is no such card, or its file is malformed or of a newer format.
+    """
     if isinstance(name, Card):
         return name
-    if isinstance(name, str) and name.lower() in card_names():
-        path = _BUILT_IN / f"{name.lower()}.toml"
-    else:
-        path = Path(name) / "card.toml" if Path(name).is_dir() else Path(name)
-    if not path.is_file():
-        close = difflib.get_close_matches(str(name), card_names(), n=1)
-        hint = f"did you mean {close[0]}? " if close else ""
-        raise CardError(f"unknown card {str(name)!r}: {hint}`zoo list` shows the cards; a card file's path works too")
+    path = _find_card_file(name)
     fields = read_toml(path, CardError)
     if isinstance(fields.get("format"), int) and fields["format"] > CARD_FORMAT:
         raise CardError(f"{path} has card format {fields['format']}; this release reads up to {CARD_FORMAT}")
     card = parse_record(Card, fields, str(path), CardError)
     if card.source.path is None:
         return card
-    source = card.source.model_copy(update={"path": (path.parent / card.source.path).absolute()})
+    weights_path = (path.parent / card.source.path).absolute()
+    source = card.source.model_copy(update={"path": weights_path})
     return card.model_copy(update={"source": source})
+
+
+def _find_card_file(name: str | Path) -> Path:
+    if isinstance(name, str) and name.lower() in card_names():
+        return _BUILT_IN / f"{name.lower()}.toml"
+    path = Path(name)
+    if path.is_dir():
+        path = path / "card.toml"
+    if not path.is_file():
+        similar = difflib.get_close_matches(str(name), card_names(), n=1)
+        hint = f"did you mean {similar[0]}? " if similar else ""
+        raise CardError(f"unknown card {str(name)!r}: {hint}`zoo list` shows the cards; a card file's path works too")
+    return path
 
 
 def save_card(card: Card, path: Path) -> None:
@@ -146,9 +186,10 @@ def read_toml(path: Path, error: type[ZooError] = ZooError) -> dict[str, Any]:
     if path.stat().st_size > MAX_TOML_BYTES:
         raise error(f"{path} is larger than {MAX_TOML_BYTES >> 20} MiB, the limit for a TOML file")
     raw = path.read_bytes()
+    encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        return dict(tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n")))
+        text = raw.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+        return dict(tomllib.loads(text))
     except (ValueError, RecursionError) as cause:
         raise error(f"{path} is not valid TOML: {cause}") from None
 
@@ -158,9 +199,14 @@ def parse_record(kind: type[R], fields: dict[str, Any], origin: str, error: type
     try:
         return kind.model_validate(fields)
     except ValidationError as cause:
-        problems = []
-        for problem in cause.errors():
-            where = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))
-            what = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"]
-            problems.append((f"{where}: " if where else "") + what.removeprefix("Value error, "))
+        problems = [_describe(problem) for problem in cause.errors()]
         raise error(f"{origin}: {'; '.join(problems[:10])}") from None
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    """One of pydantic's errors as "key.subkey: what is wrong"."""
+    # A part with brackets names the member of a union type, and is no key of the file.
+    where = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))
+    what: str = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"]
+    what = what.removeprefix("Value error, ")
+    return f"{where}: {what}" if where else what

@@ -51,6 +51,10 @@ class Checkpoint:
             return list(self.program.parameters)
         return [Spec(key, tensor.shape, tensor.dtype.name) for key, tensor in self.tensors.items()]
 
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {spec.name: spec.shape for spec in self.specs}
+
     def by_structured_name(self) -> "Checkpoint":
         keys = {name: self.structured_names.get(name, name) for name in self.tensors}
         tensors = {key: self.tensors[name] for name, key in keys.items()}

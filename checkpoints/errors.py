@@ -4,7 +4,12 @@ from collections.abc import Sequence
 
 
 class ZooError(Exception):
-    """The input, the usage or the machine does not allow the job."""
+    """The input, the usage or the machine does not allow the job.
+
+    The base class of the zoo's own errors, such as `CardError`, `DownloadError` and `CheckpointError`. Its message
+    is written for the user: the command line prints it on one line, without a traceback, and exits with code 2.
+    A check that fails is no error; it is a result with a verdict.
+    """
 
 
 class CardError(ZooError):

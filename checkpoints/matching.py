@@ -21,6 +21,7 @@ _OPTIMIZER_STATE = re.compile(
 )
 _COUNTER = ".num_batches_tracked"
 _FLOATS = ("float32", "float16", "bfloat16", "float64")
+_RESNET50 = Topology(classes=1000)
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,11 @@ class Reading:
     scheme: Scheme
     topology: Topology
     expected: Names
-    found: Names
+    """The scheme's key for each of the topology's tensors."""
+    present: Names
+    """The checkpoint's own key for each of those that it holds."""
     fitting: int
-    """How many of the found tensors have the shape that the topology wants."""
+    """How many of the present tensors have the shape that the topology wants."""
 
     def shape(self, name: str) -> tuple[int, ...]:
         shape = self.topology.shapes[name]
@@ -44,35 +47,41 @@ def recognise(shapes: Shapes, named: bool, topology: Topology | None = None) -> 
 
     Without a topology it is ResNet50's, with as many classes as the checkpoint has.
     """
-    best = max(_readings(shapes, named, topology), key=lambda reading: (reading.fitting, len(reading.found)))
+    best = max(_readings(shapes, named, topology), key=lambda reading: (reading.fitting, len(reading.present)))
     wanted = len(best.expected)
-    others = sum(not _is_spare(key) for key in shapes) - len(best.found)
-    misfits = len(best.found) - best.fitting
+    others = sum(not _is_spare(key) for key in shapes) - len(best.present)
+    misfits = len(best.present) - best.fitting
     return best if best.fitting >= wanted / 2 and others + misfits <= wanted / 4 else None
 
 
 def _readings(shapes: Shapes, named: bool, topology: Topology | None) -> Iterator[Reading]:
-    base = topology or Topology(classes=1000)
-    keys = {_WRAPPING.sub("", key): key for key in shapes}
+    base = topology or _RESNET50
+    unwrapped_keys = {_WRAPPING.sub("", key): key for key in shapes}
     # Static graphs and exports are keyed by parameter name; state-dict keys go first, to win a tie.
     candidates = [(scheme, scheme.keys) for scheme in SCHEMES]
     candidates += [(scheme, scheme.parameter_names) for scheme in SCHEMES if scheme.parameter_names]
     for scheme, naming in candidates:
         expected = naming(base)
         if named:
-            found = {name: keys[key] for name, key in expected.items() if key in keys}
+            present = {name: unwrapped_keys[key] for name, key in expected.items() if key in unwrapped_keys}
         elif naming is scheme.parameter_names and len(shapes) == len(expected):
             # A bare stream lists its tensors in the plain string order of their parameter names.
-            found = dict(zip(sorted(expected, key=expected.__getitem__), shapes, strict=True))
+            present = dict(zip(sorted(expected, key=expected.__getitem__), shapes, strict=True))
         else:
-            found = {}
+            present = {}
+        present_shapes = {name: shapes[key] for name, key in present.items()}
+
         fitted = base
-        if shapes.get(found.get("conv1_weights", ""), ())[1:2] == (4,) and scheme.name == "nvidia":
+        stem_shape = present_shapes.get("conv1_weights", ())
+        if scheme.name == "nvidia" and stem_shape[1:2] == (4,):
             fitted = replace(fitted, channels=4)
-        if topology is None and len(bias := shapes.get(found.get(FC_BIAS, ""), ())) == 1:
-            fitted = replace(fitted, classes=bias[0])
-        reading = Reading(scheme, fitted, expected, found, 0)
-        yield replace(reading, fitting=sum(shapes[key] == reading.shape(name) for name, key in found.items()))
+        bias_shape = present_shapes.get(FC_BIAS, ())
+        if topology is None and len(bias_shape) == 1:
+            fitted = replace(fitted, classes=bias_shape[0])
+
+        reading = Reading(scheme, fitted, expected, present, fitting=0)
+        fitting = sum(shape == reading.shape(name) for name, shape in present_shapes.items())
+        yield replace(reading, fitting=fitting)
 
 
 def relative_of_resnet50(shapes: Shapes) -> str | None:
@@ -98,7 +107,7 @@ def match(
     `video` says whether they are for TSM (None: either). With `new_head_seed` the classifier is
     drawn afresh, and it alone may be missing or of another size.
     """
-    shapes = {spec.name: spec.shape for spec in checkpoint.specs}
+    shapes = checkpoint.shapes
     wanted = {None: "ResNet50 or TSM", True: "TSM", False: "ResNet50"}[video]
     if relative := relative_of_resnet50(shapes):
         raise CheckpointError(f"{origin} holds {relative}, another network than {wanted}: its stem differs")
@@ -106,25 +115,37 @@ def match(
     reading = recognise(shapes, checkpoint.named, topology)
     if reading is None and checkpoint.structured_names:
         checkpoint = checkpoint.by_structured_name()
-        reading = recognise({key: tensor.shape for key, tensor in checkpoint.tensors.items()}, True, topology)
+        reading = recognise(checkpoint.shapes, named=True, topology=topology)
     if reading is None:
-        if shapes and all(map(is_optimizer_state, shapes)):
-            raise CheckpointError(f"{origin} holds only optimizer state: the weights are in another file")
-        if not checkpoint.named and _starts_a_stream(list(shapes.values()), topology or Topology(1000)):
-            raise CheckpointError(f"{origin} is cut short (it ends after {len(shapes)} of {wanted}'s tensors)")
-        first = some([f"{key} {list(shape)}" for key, shape in shapes.items()], 3) or "none"
-        raise CheckpointError(
-            f"{origin} is a checkpoint of another network: {wanted} has "
-            f"{len((topology or Topology(1000)).shapes)} tensors, and this has {len(shapes)} ({first})"
-        )
-    scheme, topology = reading.scheme, reading.topology
+        reason = _why_unrecognised(shapes, checkpoint.named, topology or _RESNET50, wanted)
+        raise CheckpointError(f"{origin} {reason}")
+    scheme = reading.scheme
     exempt = () if new_head_seed is None else (FC_WEIGHT, FC_BIAS)
     if problems := _problems(checkpoint, reading, exempt):
         if scheme.made_for_video and video is False:
             raise CheckpointError(f"{origin} is a checkpoint of another network: TSM ({scheme.name}), not ResNet50")
         raise CheckpointError(f"{origin} does not fit {wanted} ({scheme.name} names): " + "; ".join(problems))
+    return _canonical_weights(checkpoint, reading, new_head_seed)
 
-    tensors = {name: checkpoint.tensors[key] for name, key in reading.found.items()}
+
+def _why_unrecognised(shapes: Shapes, named: bool, topology: Topology, wanted: str) -> str:
+    """The rest of a sentence that starts with the file's name."""
+    if shapes and all(map(is_optimizer_state, shapes)):
+        return "holds only optimizer state: the weights are in another file"
+    if not named and _starts_a_stream(list(shapes.values()), topology):
+        return f"is cut short (it ends after {len(shapes)} of {wanted}'s tensors)"
+    examples = some([f"{key} {list(shape)}" for key, shape in shapes.items()], 3) or "none"
+    return (
+        f"is a checkpoint of another network: {wanted} has {len(topology.shapes)} tensors, "
+        f"and this has {len(shapes)} ({examples})"
+    )
+
+
+def _canonical_weights(checkpoint: Checkpoint, reading: Reading, new_head_seed: int | None) -> Weights:
+    """The checked tensors under their canonical names, laid out as Paddle computes with them."""
+    scheme = reading.scheme
+    topology = reading.topology
+    tensors = {name: checkpoint.tensors[key] for name, key in reading.present.items()}
     if new_head_seed is not None:
         tensors |= fresh_head(topology, new_head_seed)
     elif scheme.torch:
@@ -164,19 +185,20 @@ def _is_finite(tensor: Array) -> bool:
 
 
 def _problems(checkpoint: Checkpoint, reading: Reading, exempt: tuple[str, ...]) -> list[str]:
-    used = set(reading.found.values())
+    used = set(reading.present.values())
     kinds: dict[str, list[str]] = {
-        "missing": [key for name, key in reading.expected.items() if name not in (*reading.found, *exempt)],
+        "missing": [key for name, key in reading.expected.items() if name not in (*reading.present, *exempt)],
         "extra": [key for key in checkpoint.tensors if key not in used and not _is_spare(key)],
         "mis-shaped": [],
         "not floating-point": [],
         "non-finite": [],
         "with a negative variance": [],
     }
-    for name, key in reading.found.items():
-        tensor, shown = checkpoint.tensors[key], key if checkpoint.named else reading.expected[name]
+    for name, key in reading.present.items():
         if name in exempt:
             continue
+        tensor = checkpoint.tensors[key]
+        shown = key if checkpoint.named else reading.expected[name]
         if tensor.shape != reading.shape(name):
             kinds["mis-shaped"].append(f"{shown} is {list(tensor.shape)}, expected {list(reading.shape(name))}")
         if tensor.dtype.name not in _FLOATS:
@@ -194,14 +216,16 @@ def _paddle_names(checkpoint: Checkpoint, reading: Reading) -> tuple[Names, Name
         fluid = {name: name for name in reading.topology.shapes}
         return fluid, fluid
     if not checkpoint.named:
-        keys = {name: reading.expected[name] for name in reading.found}
+        keys = {name: reading.expected[name] for name in reading.present}
         return keys, keys
     position = {key: place for place, key in enumerate(checkpoint.tensors)}
-    keys = dict(sorted(reading.found.items(), key=lambda item: position[item[1]]))
+    keys = dict(sorted(reading.present.items(), key=lambda item: position[item[1]]))
     keys |= {name: key for name, key in reading.expected.items() if name not in keys}
     usual = reading.scheme.parameter_names(reading.topology)
     if usual == reading.expected:
         usual = keys
     names = {name: checkpoint.parameter_names.get(key, usual[name]) for name, key in keys.items()}
     # Two tensors under one parameter name would share their storage in a static graph.
-    return keys, names if len(set(names.values())) == len(names) else usual
+    if len(set(names.values())) < len(names):
+        return keys, usual
+    return keys, names

@@ -62,7 +62,8 @@ class Topology:
 
     @cached_property
     def blocks(self) -> list[Block]:
-        blocks, inputs = [], self.width
+        blocks = []
+        inputs = self.width
         for stage, count in enumerate(self.stages):
             narrow = self.width << stage
             for block in range(count):

@@ -73,9 +73,14 @@ def fresh_weights(topology: Topology, seed: int, scheme: str | None = None) -> W
         if name.endswith("_weights"):
             deviation = np.float32(np.sqrt(2 / np.prod(shape[1:])))
             tensors[name] = random.standard_normal(shape, np.float32) * deviation
+        elif name.endswith(("_scale", "_variance")):
+            tensors[name] = np.ones(shape, np.float32)
         else:
-            tensors[name] = np.full(shape, name.endswith(("_scale", "_variance")), np.float32)
-    named = scheme_named(scheme or "fluid")
-    named = scheme_named("fluid") if named.torch else named
-    names = (named.parameter_names or named.keys)(topology)
-    return Weights(topology, tensors | fresh_head(topology, seed), named.name, named.keys(topology), names)
+            tensors[name] = np.zeros(shape, np.float32)
+    tensors |= fresh_head(topology, seed)
+    naming = scheme_named(scheme or "fluid")
+    if naming.torch:  # a Paddle model cannot go by PyTorch's names
+        naming = scheme_named("fluid")
+    keys = naming.keys(topology)
+    parameter_names = naming.parameter_names(topology) if naming.parameter_names else keys
+    return Weights(topology, tensors, naming.name, keys, parameter_names)
