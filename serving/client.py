@@ -1,5 +1,6 @@
 """A Triton server's models as functions of arrays, over HTTP or gRPC."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +12,7 @@ from checkpoints.checkpoint import Array
 from serving.errors import ServingError
 
 TIMEOUT_SECONDS = 600.0
+_ENSEMBLE_PREFIX = re.compile(r"^in ensemble '[^']*', ")
 
 
 class RequestError(ServingError):
@@ -18,7 +20,8 @@ class RequestError(ServingError):
 
     def __init__(self, url: str, reason: str, invalid: bool) -> None:
         super().__init__(f"{url} answered: {reason}")
-        self.reason = reason
+        self.reason = _ENSEMBLE_PREFIX.sub("", reason)
+        """The model's own words, without the ensemble's name that Triton puts before them."""
         self.invalid = invalid
         """Whether the request was at fault, and not the server."""
 
@@ -38,9 +41,10 @@ class Client:
             raise ServingError(f"{url} is not a valid address: {error}") from None
         if parts.scheme not in ("http", "grpc") or not parts.hostname:
             raise ServingError(f"{url} is not a Triton address: write http://HOST:PORT or grpc://HOST:PORT")
-        self.url, self._grpc = url, parts.scheme == "grpc"
-        named, _, self.version = parts.path.strip("/").partition("/")
-        self.model = named or default_model
+        self.url = url
+        self._grpc = parts.scheme == "grpc"
+        model_in_url, _, self.version = parts.path.strip("/").partition("/")
+        self.model = model_in_url or default_model
         address = f"[{parts.hostname}]:{port}" if ":" in parts.hostname else f"{parts.hostname}:{port}"
         if self._grpc:
             import tritonclient.grpc
@@ -69,8 +73,9 @@ class Client:
 
         tensors = []
         for name, array in inputs.items():
-            tensors.append(self._api.InferInput(name, list(array.shape), np_to_triton_dtype(array.dtype)))
-            tensors[-1].set_data_from_numpy(np.ascontiguousarray(array))
+            tensor = self._api.InferInput(name, list(array.shape), np_to_triton_dtype(array.dtype))
+            tensor.set_data_from_numpy(np.ascontiguousarray(array))
+            tensors.append(tensor)
         with self._translated():
             if self._grpc:
                 result = self._client.infer(model or self.model, tensors, self.version, client_timeout=TIMEOUT_SECONDS)
