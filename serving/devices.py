@@ -58,16 +58,18 @@ CPU = Device()
 
 
 def parse_device(text: str) -> Device:
-    found = re.fullmatch(r"([a-z][a-z0-9_]*)(?::(\d{1,4}))?", text.strip().lower())
-    if not found or (found[1] == "cpu" and found[2]):
+    parts = re.fullmatch(r"(?P<kind>[a-z][a-z0-9_]*)(?::(?P<index>\d{1,4}))?", text.strip().lower())
+    if not parts or (parts["kind"] == "cpu" and parts["index"]):
         raise ServingError(f"{text!r} is not a device: write cpu, or a kind and one index, such as gpu:0")
-    return Device(found[1], int(found[2] or 0))
+    return Device(parts["kind"], int(parts["index"] or 0))
 
 
 def prepare_device(wanted: str | Device | None) -> Device | None:
     """Set a device's environment variables, which Paddle reads as it is imported. The user's own values win."""
     device = parse_device(wanted) if isinstance(wanted, str) else wanted
-    for name, value in device.entry.environment.items() if device else ():
+    if device is None:
+        return None
+    for name, value in device.entry.environment.items():
         os.environ.setdefault(name, value)
     return device
 
@@ -82,7 +84,8 @@ def find_device(wanted: str | Device | None = None) -> Device:
         # Under paddle.distributed.launch each process is told which card is its own.
         index = int(os.environ.get("FLAGS_selected_gpus", "0").split(",")[0] or 0)  # noqa: SIM112
         return Device("gpu", index) if device_count(device_kinds()["gpu"]) else CPU
-    entry, version = device.entry, paddle.__version__
+    entry = device.entry
+    version = paddle.__version__
     count = device_count(entry)
     if count is None and device.kind not in device_kinds():
         raise ServingError(f"unknown device {device.kind!r}: there are {', '.join(device_kinds())}")
@@ -105,8 +108,8 @@ def device_count(kind: DeviceKind) -> int | None:
     if kind.backend == "xpu":
         return int(paddle.base.core.get_xpu_device_count()) if paddle.is_compiled_with_xpu() else None
     if kind.backend == "custom":
-        found = kind.name in (paddle.base.core.get_all_custom_device_type() or [])
-        return int(paddle.base.core.get_custom_device_count(kind.name)) if found else None
+        registered = kind.name in (paddle.base.core.get_all_custom_device_type() or [])
+        return int(paddle.base.core.get_custom_device_count(kind.name)) if registered else None
     # A ROCm build says that it is compiled with CUDA as well.
     built = paddle.is_compiled_with_cuda() and paddle.is_compiled_with_rocm() == (kind.backend == "rocm")
     return int(paddle.device.cuda.device_count()) if built else None

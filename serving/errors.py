@@ -18,5 +18,7 @@ def summary(error: BaseException) -> str:
     """One line of any exception. Paddle's bury their cause under a stack trace and hints."""
     text = str(error).rpartition("Error Message Summary:")[2]
     lines = [line.strip() for line in text.splitlines() if any(map(str.isalnum, line))]
-    cause = next((line for line in lines if re.match(r"\(\w+\) |\w+Error: ", line)), lines[0] if lines else "")
-    return f"{type(error).__name__}: {re.sub(r' [(]at /[^)]*[)]', '', cause)}"[:500].removesuffix(": ")
+    causes = [line for line in lines if re.match(r"\(\w+\) |\w+Error: ", line)]
+    cause = next(iter(causes or lines), "")
+    cause = re.sub(r" [(]at /[^)]*[)]", "", cause)  # the place in Paddle's C++ source
+    return f"{type(error).__name__}: {cause}"[:500].removesuffix(": ")

@@ -77,10 +77,10 @@ def find_installation(tritonserver: str | Path | None = None) -> Installation:
 
 
 def _other_build(tritonserver: str | Path) -> Installation:
-    found = shutil.which(tritonserver)
-    if found is None:
+    executable = shutil.which(tritonserver)
+    if executable is None:
         raise ServingError(f"{tritonserver} is not an executable file")
-    binary = Path(found).resolve()
+    binary = Path(executable).resolve()
     backends = binary.parent.parent / "backends"
     if not (backends / "python" / _STUB).is_file():
         raise ServingError(f"{binary} has no Python backend: expected {backends / 'python' / _STUB}")

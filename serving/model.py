@@ -9,10 +9,10 @@ import numpy as np
 from checkpoints.checkpoint import Array
 from serving.devices import CPU, Device, core_count, device_count, find_device, prepare_device
 from serving.errors import ServingError, summary
-from serving.options import Config, Options, read_options
+from serving.options import Config, Options, Shapes, read_options
 from serving.predictor import Predictor
-from serving.programs import find_program, reads_pir
-from serving.signature import Port, bind
+from serving.programs import ProgramFiles, find_program, reads_pir
+from serving.signature import Port, bind, takes_batches
 
 Request = Mapping[str, Array]
 _TRIAL_SIZES = (32, 224, 1)  # for dimensions that the configuration and the program both leave open
@@ -25,7 +25,8 @@ class Refusal:
     """Whether the request was at fault, and not the server."""
 
 
-Answer = dict[str, Array] | Refusal
+Outputs = dict[str, Array]
+Answer = Outputs | Refusal
 
 
 class Model:
@@ -38,21 +39,29 @@ class Model:
         files = find_program(folder, config.get("default_model_filename", ""), reads_pir())
         self.inputs = bind(config, "input", files.program.inputs)
         self.outputs = bind(config, "output", files.program.outputs)
-        self._batched = self._joins = int(config.get("max_batch_size", 0)) > 0
-        self._fixed_rows = max((port.spec.shape[0] for port in self.inputs), default=-1) if self._batched else -1
+        self._batched = takes_batches(config)
+        self._joins_requests = self._batched
+        self._fixed_rows = -1
+        """The only batch size that the program takes, or -1."""
+        if self._batched:
+            self._fixed_rows = max((port.spec.shape[0] for port in self.inputs), default=-1)
         self.calls = self.rows = 0
         """The predictor's calls, and the rows in them, for whoever reads and resets them."""
+        self._load(files, options)
+        self.calls = self.rows = 0  # the warm-up does not count
+
+    def _load(self, files: ProgramFiles, options: Options) -> None:
         try:
             self._predictor = Predictor(files, self.device, options)
             self._warm_up(options)
         except ServingError as error:
-            if not self.device.is_cpu or options != replace(options, onednn=None, ort=False, precision="float32"):
+            onednn_by_default = options.onednn is None and not options.ort and options.precision == "float32"
+            if not (self.device.is_cpu and onednn_by_default):
                 raise
             # Paddle 3.3's oneDNN fails on some graphs, such as Conv2D followed by Upsample.
             self._predictor = Predictor(files, self.device, replace(options, onednn=False))
             self._warm_up(options)
             self.warnings.append(f'oneDNN is off, since with it {error}; the parameter onednn = "off" says so outright')
-        self.calls = self.rows = 0
 
     def _for_this_instance(self, options: Options, config: Config) -> Options:
         groups = config.get("instance_group", [])
@@ -72,100 +81,121 @@ class Model:
                 answers[number] = Refusal(reason, invalid=True)
             else:
                 shapes = tuple(request[port.name].shape[1:] for port in self.inputs)
-                groups.setdefault(shapes if self._joins else number, []).append(number)
+                group = shapes if self._joins_requests else number
+                groups.setdefault(group, []).append(number)
         for numbers in groups.values():
-            joined = self._attempt([requests[number] for number in numbers]) if len(numbers) > 1 else None
-            for place, number in enumerate(numbers):
-                found = [joined[place]] if isinstance(joined, list) else self._attempt([requests[number]])
-                answers[number] = found[0] if isinstance(found, list) else found
+            group_answers = self._answer_group([requests[number] for number in numbers])
+            answers.update(zip(numbers, group_answers, strict=True))
         return [answers[number] for number in range(len(requests))]
 
+    def _answer_group(self, requests: Sequence[Request]) -> Sequence[Answer]:
+        if len(requests) > 1:
+            joined = self._attempt(requests)
+            if not isinstance(joined, Refusal):
+                return joined
+        return [self._answer_alone(request) for request in requests]
+
+    def _answer_alone(self, request: Request) -> Answer:
+        result = self._attempt([request])
+        return result if isinstance(result, Refusal) else result[0]
+
     def _fault(self, request: Request) -> str | None:
+        first_axis = 1 if self._batched else 0  # any number of rows will do
         for port in self.inputs:
             if port.name not in request:
                 return f"the input {port.name} is missing"
-            shape = request[port.name].shape
-            if not request[port.name].size:
+            array = request[port.name]
+            if not array.size:
                 return f"the input {port.name} is empty"
-            if any(
-                0 <= want != size for want, size in list(zip(port.spec.shape, shape, strict=False))[self._batched :]
-            ):
-                return f"the input {port.name} is {list(shape)}, and the model takes {list(port.spec.shape)}"
+            if _sizes_differ(port.spec.shape[first_axis:], array.shape[first_axis:]):
+                return f"the input {port.name} is {list(array.shape)}, and the model takes {list(port.spec.shape)}"
         return None
 
-    def _attempt(self, requests: Sequence[Request]) -> list[dict[str, Array]] | Refusal:
+    def _attempt(self, requests: Sequence[Request]) -> list[Outputs] | Refusal:
         try:
             return self._run(requests)
         except Exception as error:  # Paddle maps its C++ errors to many built-in types
             reason = summary(error)
-            return Refusal(reason, isinstance(error, ValueError | IndexError) or "(InvalidArgument)" in reason)
+            invalid = isinstance(error, ValueError | IndexError) or "(InvalidArgument)" in reason
+            return Refusal(reason, invalid)
 
-    def _run(self, requests: Sequence[Request]) -> list[dict[str, Array]]:
-        arrays = [
-            np.concatenate([request[port.name] for request in requests])
-            if len(requests) > 1
-            else requests[0][port.name]
-            for port in self.inputs
-        ]
-        outputs = self._predict(
-            [
-                array.reshape(array.shape[: len(port.spec.shape)])
-                for port, array in zip(self.inputs, arrays, strict=True)
-            ]
-        )
-        named = {port.name: _padded(outputs[port.place], port) for port in self.outputs}
+    def _run(self, requests: Sequence[Request]) -> list[Outputs]:
+        arrays = self._predict([_joined_input(requests, port) for port in self.inputs])
+        outputs = {port.name: _padded(arrays[port.place], port) for port in self.outputs}
         if not self._batched:
-            return [named]
+            return [outputs]
         ends = np.cumsum([len(request[self.inputs[0].name]) for request in requests])
-        for name, array in named.items():
+        for name, array in outputs.items():
             if len(array) != ends[-1] and len(requests) > 1:
                 raise RuntimeError(f"{name} has {len(array)} rows for {ends[-1]} rows of input")
-        parts = {name: np.split(array, ends[:-1]) for name, array in named.items()}
+        parts = {name: np.split(array, ends[:-1]) for name, array in outputs.items()}
         return [{name: rows[number] for name, rows in parts.items()} for number in range(len(requests))]
 
     def _predict(self, arrays: list[Array]) -> list[Array]:
-        rows, size = len(arrays[0]) if self._batched else 1, self._fixed_rows
-        if size > 0 and rows != size:  # a program exported for one batch size gets whole batches of that size
-            picks = (np.arange(start, start + size).clip(max=rows - 1) for start in range(0, rows, size))
-            chunks = [self._predict([array[pick] for array in arrays]) for pick in picks]
-            return [np.concatenate(parts)[:rows] for parts in zip(*chunks, strict=True)]
+        rows = len(arrays[0]) if self._batched else 1
+        if self._fixed_rows > 0 and rows != self._fixed_rows:
+            return self._predict_in_fixed_batches(arrays, rows)
         outputs = self._predictor(arrays)
-        self.calls, self.rows = self.calls + 1, self.rows + rows
+        self.calls += 1
+        self.rows += rows
         return outputs
+
+    def _predict_in_fixed_batches(self, arrays: list[Array], rows: int) -> list[Array]:
+        """A program exported for one batch size gets whole batches of that size, filled up with the last row."""
+        batches = []
+        for start in range(0, rows, self._fixed_rows):
+            indices = np.arange(start, start + self._fixed_rows).clip(max=rows - 1)
+            batches.append(self._predict([array[indices] for array in arrays]))
+        return [np.concatenate(parts)[:rows] for parts in zip(*batches, strict=True)]
 
     def _warm_up(self, options: Options) -> None:
         """Run once, check what comes out, and find whether one row's answer depends on the others."""
-        random, usual = np.random.default_rng(0), options.tensorrt.opt_shape if options.tensorrt else {}
-        for size in _TRIAL_SIZES:
-            pair = [
-                {port.name: _trial(port, usual.get(port.name), size, self._batched, random) for port in self.inputs}
-                for _ in range(2)
-            ]
-            alone = self._attempt(pair[:1])
-            if isinstance(alone, list):
-                break
-        else:
-            raise ServingError(f"the first inference failed ({alone.reason})")  # type: ignore[union-attr]
+        pair, first_outputs = self._first_inference(options)
         for port in self.outputs:
-            found = alone[0][port.name].shape
-            if len(found) != len(port.shape) or any(
-                0 <= want != got for want, got in zip(port.shape, found, strict=True)
-            ):
+            shape = first_outputs[port.name].shape
+            if len(shape) != len(port.shape) or _sizes_differ(port.shape, shape):
                 raise ServingError(
-                    f"output {port.name} is {list(port.shape)} in the configuration, and came out {list(found)}"
+                    f"output {port.name} is {list(port.shape)} in the configuration, and came out {list(shape)}"
                 )
         if self._batched:
-            joined, second = self._attempt(pair), self._attempt(pair[1:])
             exact = options.precision == "float32" and self.device.is_cpu
-            self._joins = (
-                isinstance(joined, list)
-                and isinstance(second, list)
-                and all(
-                    _alike(a[name], b[name], exact) for a, b in zip(joined, alone + second, strict=True) for name in b
-                )
-            )
-            if not self._joins:
+            self._joins_requests = self._rows_are_independent(pair, first_outputs, exact)
+            if not self._joins_requests:
                 self.warnings.append("a row's answer depends on the rest of its batch, so requests are run one by one")
+
+    def _first_inference(self, options: Options) -> tuple[list[Request], Outputs]:
+        """Two random requests of a size that the program takes, and its outputs for the first."""
+        random = np.random.default_rng(0)
+        usual_shapes = options.tensorrt.opt_shape if options.tensorrt else {}
+        for size in _TRIAL_SIZES:
+            pair = [self._trial_request(usual_shapes, size, random) for _ in range(2)]
+            answer = self._answer_alone(pair[0])
+            if not isinstance(answer, Refusal):
+                return pair, answer
+            reason = answer.reason
+        raise ServingError(f"the first inference failed ({reason})")
+
+    def _trial_request(self, usual_shapes: Shapes, size: int, random: np.random.Generator) -> Request:
+        request = {}
+        for port in self.inputs:
+            shape = usual_shapes.get(port.name) or _trial_shape(port, size)
+            if self._batched:
+                shape = [1, *shape[1:]]
+            values = random.uniform(0, 2, shape)  # as integers, 0 and 1: a safe index or mask
+            request[port.name] = np.asarray(values > 1 if port.spec.dtype == "bool" else values).astype(port.spec.dtype)
+        return request
+
+    def _rows_are_independent(self, pair: list[Request], first_outputs: Outputs, exact: bool) -> bool:
+        """Whether two requests get the same outputs together as each gets alone."""
+        joined = self._attempt(pair)
+        second_outputs = self._answer_alone(pair[1])
+        if isinstance(joined, Refusal) or isinstance(second_outputs, Refusal):
+            return False
+        return all(
+            _alike(together[name], alone[name], exact)
+            for together, alone in zip(joined, (first_outputs, second_outputs), strict=True)
+            for name in alone
+        )
 
 
 def _device(options: Options, gpu: int | None) -> Device:
@@ -182,15 +212,34 @@ def _padded(array: Array, port: Port) -> Array:
     return array[..., None] if array.ndim == len(port.shape) - 1 else array
 
 
-def _trial(port: Port, usual: list[int] | None, size: int, batched: bool, random: np.random.Generator) -> Array:
-    known = [max(pair) for pair in zip(port.shape, (*port.spec.shape, 1), strict=False)]
-    shape = list(usual or [n if n >= 0 else size if axis else 1 for axis, n in enumerate(known)])
-    values = random.uniform(0, 2, [1, *shape[1:]] if batched else shape)  # as integers, 0 and 1: a safe index or mask
-    return np.asarray(values > 1 if port.spec.dtype == "bool" else values).astype(port.spec.dtype)
+def _joined_input(requests: Sequence[Request], port: Port) -> Array:
+    """One input of all the requests, without the last dimension of 1 that stands for a scalar in Triton."""
+    arrays = [request[port.name] for request in requests]
+    joined = np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
+    return joined.reshape(joined.shape[: len(port.spec.shape)])
+
+
+def _sizes_differ(wanted: Sequence[int], actual: Sequence[int]) -> bool:
+    """On the axes that both have. A negative wanted size allows any."""
+    return any(want >= 0 and want != size for want, size in zip(wanted, actual, strict=False))
+
+
+def _trial_shape(port: Port, open_size: int) -> list[int]:
+    """The sizes that the configuration or the program fixes. Of the others the first is 1, the rest `open_size`."""
+    shape = []
+    for axis, (configured, in_program) in enumerate(zip(port.shape, (*port.spec.shape, 1), strict=False)):
+        size = max(configured, in_program)
+        if size < 0:
+            size = 1 if axis == 0 else open_size
+        shape.append(size)
+    return shape
 
 
 def _alike(first: Array, second: Array, exact: bool) -> bool:
     if first.shape != second.shape:
         return False
-    first, second = (np.nan_to_num(array.astype(np.float64)) for array in (first, second))
-    return bool(np.abs(first - second).max(initial=0) <= (1e-3 if exact else 5e-2) * np.abs(second).max(initial=1e-6))
+    first = np.nan_to_num(first.astype(np.float64))
+    second = np.nan_to_num(second.astype(np.float64))
+    tolerance = 1e-3 if exact else 5e-2
+    difference = np.abs(first - second).max(initial=0)
+    return bool(difference <= tolerance * np.abs(second).max(initial=1e-6))

@@ -1,7 +1,7 @@
 """What a Triton model configuration asks of the predictor, in the official backend's keys and in ours."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from serving.errors import ServingError
@@ -46,57 +46,82 @@ class Options:
 def read_options(config: Config) -> tuple[Options, list[str]]:
     """The options, and a warning for each key that has no effect."""
     accelerators = config.get("optimization", {}).get("execution_accelerators", {})
-    values: dict[str, Any] = {}
-    warnings = []
+    warnings: list[str] = []
+    options = Options()
     for accelerator in accelerators.get("cpu_execution_accelerator", []):
-        name = accelerator.get("name", "")
-        if name not in ("mkldnn", "ort", ""):
-            raise ServingError(f"unknown CPU accelerator {name!r}: there are mkldnn and ort")
-        values = {"threads": 1} | values | {"mkldnn": {"onednn": True}, "ort": {"ort": True}, "": {}}[name]
-        for key, text in accelerator.get("parameters", {}).items():
-            if key in ("cpu_threads", "capacity"):
-                values[key.removeprefix("cpu_")] = _integer(key, text, least=int(key == "cpu_threads"))
-            else:
-                warnings.append(f"the CPU accelerator's parameter {key} has no effect")
-    for key, entry in config.get("parameters", {}).items():
+        options = _with_cpu_accelerator(options, accelerator, warnings)
+    options = _with_parameters(options, config.get("parameters", {}), warnings)
+    tensorrt = _tensorrt(accelerators.get("gpu_execution_accelerator", []))
+    return replace(options, tensorrt=tensorrt), warnings
+
+
+def _with_cpu_accelerator(options: Options, accelerator: Config, warnings: list[str]) -> Options:
+    name = accelerator.get("name", "")
+    if name == "mkldnn":
+        options = replace(options, onednn=True)
+    elif name == "ort":
+        options = replace(options, ort=True)
+    elif name != "":
+        raise ServingError(f"unknown CPU accelerator {name!r}: there are mkldnn and ort")
+    if options.threads is None:
+        options = replace(options, threads=1)
+    for key, text in accelerator.get("parameters", {}).items():
+        if key == "cpu_threads":
+            options = replace(options, threads=_integer(key, text))
+        elif key == "capacity":
+            options = replace(options, capacity=_integer(key, text, least=0))
+        else:
+            warnings.append(f"the CPU accelerator's parameter {key} has no effect")
+    return options
+
+
+def _with_parameters(options: Options, parameters: Config, warnings: list[str]) -> Options:
+    for key, entry in parameters.items():
         text = entry.get("string_value", "").strip().lower()
         if key == "threads":
-            values[key] = _integer(key, text)
+            options = replace(options, threads=_integer(key, text))
         elif key == "onednn":
-            values[key] = _switch(key, text)
+            options = replace(options, onednn=_switch(key, text))
         elif key == "precision":
-            values[key] = _choice(key, text, PRECISIONS)
+            options = replace(options, precision=_choice(key, text, PRECISIONS))
         elif key == "device":
-            values[key] = text
+            options = replace(options, device=text)
         elif key not in ("EXECUTION_ENV_PATH", "FORCE_CPU_ONLY_INPUT_TENSORS"):  # Triton's own
             warnings.append(f"the parameter {key} has no effect")
-    return Options(**values, tensorrt=_tensorrt(accelerators.get("gpu_execution_accelerator", []))), warnings
+    return options
 
 
 def _tensorrt(accelerators: list[Config]) -> TensorRT | None:
-    values: dict[str, Any] = {}
+    if not accelerators:
+        return None
+    fields: dict[str, Any] = {}
     for accelerator in accelerators:
-        name, parameters = accelerator.get("name", ""), accelerator.get("parameters", {})
+        name = accelerator.get("name", "")
+        parameters = accelerator.get("parameters", {})
         if name in _SHAPES:
-            values[name] = {
-                key: [_integer(f"{name} of {key}", n) for n in text.split()] for key, text in parameters.items()
-            }
-            continue
-        if name != "tensorrt":
+            fields[name] = {tensor: _shape(f"{name} of {tensor}", text) for tensor, text in parameters.items()}
+        elif name == "tensorrt":
+            fields |= {key: _tensorrt_parameter(key, text) for key, text in parameters.items()}
+        else:
             raise ServingError(f"unknown GPU accelerator {name!r}: there are tensorrt, {', '.join(_SHAPES)}")
-        for key, text in parameters.items():
-            if key == "precision":
-                values[key] = _choice(key, text, ("trt_fp32", "trt_fp16", "trt_int8"))
-            elif key in ("min_graph_size", "workspace_size", "max_batch_size"):
-                values[key] = _integer(key, text)
-            elif key in ("enable_tensorrt_oss", "is_dynamic", "disenable_trt_tune"):
-                values[key] = _switch(key, text)
-            else:
-                raise ServingError(f"unknown tensorrt parameter {key!r}")
-    found = TensorRT(**values)
-    if not found.min_shape.keys() == found.max_shape.keys() == found.opt_shape.keys():
+    tensorrt = TensorRT(**fields)
+    if not tensorrt.min_shape.keys() == tensorrt.max_shape.keys() == tensorrt.opt_shape.keys():
         raise ServingError("min_shape, max_shape and opt_shape must name the same inputs")
-    return found if accelerators else None
+    return tensorrt
+
+
+def _tensorrt_parameter(key: str, text: str) -> str | int | bool:
+    if key == "precision":
+        return _choice(key, text, ("trt_fp32", "trt_fp16", "trt_int8"))
+    if key in ("min_graph_size", "workspace_size", "max_batch_size"):
+        return _integer(key, text)
+    if key in ("enable_tensorrt_oss", "is_dynamic", "disenable_trt_tune"):
+        return _switch(key, text)
+    raise ServingError(f"unknown tensorrt parameter {key!r}")
+
+
+def _shape(key: str, text: str) -> list[int]:
+    return [_integer(key, size) for size in text.split()]
 
 
 def _integer(key: str, text: str, least: int = 1) -> int:

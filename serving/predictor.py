@@ -24,7 +24,8 @@ _WITHOUT_HANDLES = ("int16", "bfloat16")  # Paddle's input and output handles ca
 
 class Predictor:
     def __init__(self, export: Path | ProgramFiles, device: Device = CPU, options: Options = _DEFAULTS) -> None:
-        self._paddle, self._device = import_paddle(), device
+        self._paddle = import_paddle()
+        self._device = device
         files = find_program(export, pir=reads_pir()) if isinstance(export, Path) else export
         files.verify()
         self._by_tensor = any(s.dtype in _WITHOUT_HANDLES for s in (*files.program.inputs, *files.program.outputs))
@@ -63,7 +64,8 @@ def _create(config: Any, files: ProgramFiles) -> tuple[Any, list[Any]]:
 
 def predictor_config(files: ProgramFiles, device: Device, options: Options) -> Any:
     """The Config for a device, by its row of the device table."""
-    inference, entry = import_paddle().inference, device.entry
+    inference = import_paddle().inference
+    entry = device.entry
     if files.path.name == "__model__" and files.parameters is None:
         config = inference.Config(str(files.path.parent))
     else:
@@ -73,7 +75,8 @@ def predictor_config(files: ProgramFiles, device: Device, options: Options) -> A
         config.enable_new_ir(options.translate)
         if options.translate:
             config.enable_new_executor()
-    if options.precision not in (("float32", "bfloat16", "int8") if device.is_cpu else ("float32", "float16")):
+    precisions = ("float32", "bfloat16", "int8") if device.is_cpu else ("float32", "float16")
+    if options.precision not in precisions:
         raise ServingError(f"precision {options.precision} is not to be had on {device}")
     _call(entry.prepare)
     precision = inference.PrecisionType.Half if options.precision == "float16" else inference.PrecisionType.Float32

@@ -34,10 +34,15 @@ def versions(model_folder: Path) -> list[int]:
 
 
 def served_versions(model_folder: Path, config: Config) -> list[int]:
-    found, policy = versions(model_folder), config.get("version_policy", {})
+    available = versions(model_folder)
+    policy = config.get("version_policy", {})
     if "specific" in policy:
-        return [version for version in found if version in map(int, policy["specific"].get("versions", []))]
-    return found if "all" in policy else found[-policy.get("latest", {}).get("num_versions", 1) :]
+        wanted = [int(version) for version in policy["specific"].get("versions", [])]
+        return [version for version in available if version in wanted]
+    if "all" in policy:
+        return available
+    count = policy.get("latest", {}).get("num_versions", 1)
+    return available[-count:]
 
 
 def read_config(model_folder: Path) -> dict[str, Any]:

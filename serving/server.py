@@ -31,7 +31,8 @@ class TritonProcess:
     ) -> None:
         self.endpoints = endpoints
         self.key = secrets.token_hex(16)
-        self._log, self._log_start = log, os.fstat(log.fileno()).st_size
+        self._log = log
+        self._log_start = os.fstat(log.fileno()).st_size
         self._warned: set[str] = set()
         self._dead_since: dict[int, float] = {}
         self._stopping = threading.Lock()
@@ -116,9 +117,9 @@ class TritonProcess:
                 self._process.wait()
 
     def new_warnings(self) -> list[str]:
-        found = dict.fromkeys(re.findall(r'^W\d{4} [^\]]*\] "?paddle backend, (.*?)"?$', self._text(), re.MULTILINE))
-        fresh = [warning.replace('\\"', '"') for warning in found if warning not in self._warned]
-        self._warned.update(found)
+        logged = re.findall(r'^W\d{4} [^\]]*\] "?paddle backend, (.*?)"?$', self._text(), re.MULTILINE)
+        fresh = [warning.replace('\\"', '"') for warning in dict.fromkeys(logged) if warning not in self._warned]
+        self._warned.update(logged)
         return fresh
 
     def _request(self, method: str, path: str, seconds: float) -> str | None:
@@ -143,7 +144,8 @@ class TritonProcess:
         errors = re.findall(r"^E\d{4} [^\]]*\] \"?(.*?)\"?$", text, re.MULTILINE)
         # Without a GPU, Triton logs an error about the CUDA driver at every start.
         causes = [error for error in errors if "CudaDriverHelper" not in error]
-        causes = causes or ([] if self.is_running() else text.splitlines()[-1:])
+        if not causes and not self.is_running():
+            causes = text.splitlines()[-1:]
         causes = [cause for cause in causes if cause.startswith("failed to load")] or causes
         lines = (cause.split("\\n")[0].replace("Internal: TritonModelException: ", "") for cause in causes)
         return "; ".join(dict.fromkeys(lines))

@@ -31,62 +31,100 @@ class Port:
 def completion(config: Config, program: Program) -> dict[str, Any]:
     """What a configuration leaves out: tensors, and for one that gives no shape at all, batching."""
     added: dict[str, Any] = {}
-    batched, specs = int(config.get("max_batch_size", 0)) > 0, (*program.inputs, *program.outputs)
-    shaped = any(tensor.get("dims") for side in ("input", "output") for tensor in config.get(side, []))
-    if not shaped and not batched and all(len(spec.shape) > 1 and spec.shape[0] < 0 for spec in specs):
-        batched, added["max_batch_size"] = True, DEFAULT_BATCH
-    if batched and not shaped and not {"dynamic_batching", "sequence_batching"} & set(config):
-        added["dynamic_batching"] = {"default_queue_policy": {"max_queue_size": QUEUE_LIMIT}}
-    for side, tensors in (("input", program.inputs), ("output", program.outputs)):
-        given = config.get(side, [])
-        listed = dict(zip(_places(side, [tensor["name"] for tensor in given], tensors), given, strict=True))
-        added[side] = []
-        for place, spec in enumerate(tensors):
-            tensor = listed.get(place, {})
-            typed = tensor.get("data_type", "TYPE_INVALID") != "TYPE_INVALID"
-            if (tensor or side == "input" or not given) and not (typed and tensor.get("dims")):
-                added[side].append(
-                    {
-                        "name": tensor.get("name", spec.name),
-                        "data_type": tensor["data_type"] if typed else _type(spec),
-                        "dims": tensor.get("dims") or list(spec.shape[batched:]) or [1],
-                    }
-                )
+    batched = takes_batches(config)
+    gives_shapes = any(tensor.get("dims") for side in ("input", "output") for tensor in config.get(side, []))
+    if not gives_shapes:
+        if not batched and _can_batch(program):
+            added["max_batch_size"] = DEFAULT_BATCH
+            batched = True
+        has_scheduler = "dynamic_batching" in config or "sequence_batching" in config
+        if batched and not has_scheduler:
+            added["dynamic_batching"] = {"default_queue_policy": {"max_queue_size": QUEUE_LIMIT}}
+    added["input"] = _missing_tensors(config, "input", program.inputs, batched)
+    added["output"] = _missing_tensors(config, "output", program.outputs, batched)
     return added
+
+
+def takes_batches(config: Config) -> bool:
+    """Whether Triton puts a batch dimension before the shapes that the configuration gives."""
+    return int(config.get("max_batch_size", 0)) > 0
+
+
+def _can_batch(program: Program) -> bool:
+    return all(len(spec.shape) > 1 and spec.shape[0] < 0 for spec in (*program.inputs, *program.outputs))
+
+
+def _missing_tensors(config: Config, side: str, specs: tuple[Spec, ...], batched: bool) -> list[dict[str, Any]]:
+    """A whole entry for each tensor that the configuration leaves out, or gives without a type or a shape."""
+    given = _given_by_place(config, side, specs)
+    entries = []
+    for place, spec in enumerate(specs):
+        if side == "output" and given and place not in given:
+            continue  # a configuration that lists outputs serves only those
+        tensor = given.get(place, {})
+        has_type = tensor.get("data_type", "TYPE_INVALID") != "TYPE_INVALID"
+        if has_type and tensor.get("dims"):
+            continue
+        program_dims = spec.shape[1:] if batched else spec.shape
+        entries.append(
+            {
+                "name": tensor.get("name", spec.name),
+                "data_type": tensor["data_type"] if has_type else _type(spec),
+                "dims": tensor.get("dims") or list(program_dims) or [1],
+            }
+        )
+    return entries
 
 
 def completed(config: Config, program: Program) -> dict[str, Any]:
     """The configuration that Triton ends up with."""
-    whole = dict(config) | (added := completion(config, program))
+    added = completion(config, program)
+    whole = dict(config) | added
     for side in ("input", "output"):
-        whole[side] = list({tensor["name"]: tensor for tensor in (*config.get(side, []), *added[side])}.values())
+        by_name = {tensor["name"]: tensor for tensor in (*config.get(side, []), *added[side])}
+        whole[side] = list(by_name.values())
     return whole
 
 
 def bind(config: Config, side: str, specs: tuple[Spec, ...]) -> list[Port]:
     """The configuration's "input" or "output" tensors, each checked against the program's."""
-    given, ports = config.get(side, []), []
-    batch = (-1,) if int(config.get("max_batch_size", 0)) else ()
-    for tensor, place in zip(given, _places(side, [tensor["name"] for tensor in given], specs), strict=True):
-        spec, name = specs[place], tensor["name"]
-        shape = (*batch, *map(int, tensor["reshape"].get("shape", []) if "reshape" in tensor else tensor["dims"]))
-        if tensor["data_type"] != _type(spec):
-            raise ServingError(
-                f"{side} {name} is {tensor['data_type']} in the configuration, and {_type(spec)} in the program"
-            )
-        # Triton has no scalars, so a last dimension of 1 may stand for none.
-        compared = shape[:-1] if shape[len(spec.shape) :] == (1,) else shape
-        if len(compared) != len(spec.shape) or any(
-            a != b and min(a, b) >= 0 for a, b in zip(compared, spec.shape, strict=True)
-        ):
-            how = " (with the batch dimension that max_batch_size adds)" if batch else ""
-            raise ServingError(
-                f"{side} {name} is {list(shape)} in the configuration{how}, and {list(spec.shape)} in the program"
-            )
-        ports.append(Port(name, place, shape, spec))
-    if side == "input" and (absent := [spec.name for n, spec in enumerate(specs) if n not in {p.place for p in ports}]):
+    given = _given_by_place(config, side, specs)
+    batched = takes_batches(config)
+    ports = []
+    for place, tensor in given.items():
+        port = Port(tensor["name"], place, _configured_shape(tensor, batched), specs[place])
+        _check_port(port, side, tensor["data_type"], batched)
+        ports.append(port)
+    absent = [spec.name for place, spec in enumerate(specs) if place not in given]
+    if side == "input" and absent:
         raise ServingError(f"the configuration lacks the program's input {', '.join(absent)}")
     return sorted(ports, key=lambda port: port.place)
+
+
+def _configured_shape(tensor: Config, batched: bool) -> tuple[int, ...]:
+    dims = tensor["reshape"].get("shape", []) if "reshape" in tensor else tensor["dims"]
+    shape = tuple(int(size) for size in dims)
+    return (-1, *shape) if batched else shape
+
+
+def _check_port(port: Port, side: str, data_type: str, batched: bool) -> None:
+    spec = port.spec
+    if data_type != _type(spec):
+        raise ServingError(f"{side} {port.name} is {data_type} in the configuration, and {_type(spec)} in the program")
+    if not _shapes_agree(port.shape, spec.shape):
+        how = " (with the batch dimension that max_batch_size adds)" if batched else ""
+        raise ServingError(
+            f"{side} {port.name} is {list(port.shape)} in the configuration{how}, and {list(spec.shape)} in the program"
+        )
+
+
+def _shapes_agree(configured: tuple[int, ...], in_program: tuple[int, ...]) -> bool:
+    """A negative size, on either side, agrees with any."""
+    if configured[len(in_program) :] == (1,):  # Triton has no scalars, so a last dimension of 1 may stand for none
+        configured = configured[:-1]
+    if len(configured) != len(in_program):
+        return False
+    return all(a == b or a < 0 or b < 0 for a, b in zip(configured, in_program, strict=True))
 
 
 def _type(spec: Spec) -> str:
@@ -95,24 +133,33 @@ def _type(spec: Spec) -> str:
     return TYPES[spec.dtype]
 
 
-def _places(side: str, names: list[str], specs: tuple[Spec, ...]) -> list[int]:
-    """By name. An output under a name that another Paddle version made up is found by its position."""
-    known, places = [spec.name for spec in specs], []
+def _given_by_place(config: Config, side: str, specs: tuple[Spec, ...]) -> dict[int, Config]:
+    """The configuration's tensors, by their place among the program's."""
+    tensors = config.get(side, [])
+    names = [tensor["name"] for tensor in tensors]
+    program_names = [spec.name for spec in specs]
+    by_place = {}
     for position, name in enumerate(names):
-        numbered = _NUMBERED.fullmatch(name)
-        if name in known:
-            places.append(known.index(name))
-        elif side == "output" and numbered and int(numbered[1]) < len(specs):
-            places.append(int(numbered[1]))
-        elif (
-            side == "output"
-            and _MADE_UP.fullmatch(name)
-            and len(names) == len(specs)
-            and _NUMBERED.fullmatch(known[position])
-        ):
-            places.append(position)
-        else:
-            raise ServingError(f"the program has no {side} {name!r}: it has {', '.join(known)}")
-    if len(set(places)) < len(places):
+        place = None
+        if name in program_names:
+            place = program_names.index(name)
+        elif side == "output":
+            place = _place_of_renamed_output(names, position, program_names)
+        if place is None:
+            raise ServingError(f"the program has no {side} {name!r}: it has {', '.join(program_names)}")
+        by_place[place] = tensors[position]
+    if len(by_place) < len(tensors):
         raise ServingError(f"the configuration names one {side} twice: {', '.join(names)}")
-    return places
+    return by_place
+
+
+def _place_of_renamed_output(names: list[str], position: int, program_names: list[str]) -> int | None:
+    """An output under a name that another Paddle version made up is found by its number, or by its position."""
+    name = names[position]
+    numbered = _NUMBERED.fullmatch(name)
+    if numbered and int(numbered[1]) < len(program_names):
+        return int(numbered[1])
+    lists_all = len(names) == len(program_names)
+    if lists_all and _MADE_UP.fullmatch(name) and _NUMBERED.fullmatch(program_names[position]):
+        return position
+    return None

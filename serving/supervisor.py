@@ -22,7 +22,19 @@ def _ignore(event: str) -> None:
 
 
 class Server:
-    """A supervised Triton. `report` hears of warnings, crashes and reloads; `log` gets Triton's own output."""
+    """A running Triton, as `zoo.serve` yields it.
+
+    It is restarted when it or a model's process dies, and given up after 5 crashes in 10 minutes. Models and
+    versions that appear in the repository are loaded, and those that leave it are unloaded.
+
+    Attributes:
+        repository: The model repository that it serves.
+        endpoints: Its host and ports. `endpoints.url("http")` is the address for a client; likewise "grpc"
+            and "metrics".
+        restarts: How often it has come back after a crash.
+        failure: Why it was given up, or None.
+        pid: The id of Triton's process, which changes with each restart.
+    """
 
     def __init__(
         self,
@@ -32,12 +44,14 @@ class Server:
         report: Callable[[str], None] = _ignore,
         log: Path | None = None,
     ) -> None:
+        """Start Triton. `report` hears of warnings, crashes and reloads; `log` gets Triton's own output."""
         require_models(repository)
-        self.repository, self.endpoints = repository, endpoints
+        self.repository = repository
+        self.endpoints = endpoints
         self.restarts = 0
         self.failure: str | None = None
-        """Why it gave up."""
-        self._installation, self._report = installation, report
+        self._installation = installation
+        self._report = report
         self._log = log.open("a+b") if log else tempfile.TemporaryFile("a+b")  # noqa: SIM115
         self._stopping = threading.Event()
         self._watcher = threading.Thread(target=self._watch, name="zoo-supervisor", daemon=True)
@@ -48,12 +62,21 @@ class Server:
         return self._triton.pid
 
     def wait_until_ready(self) -> None:
+        """Block until every model is loaded, and begin to supervise. `zoo.serve` has done this before it yields.
+
+        Raises:
+            ServingError: Triton or one of its models did not start.
+        """
         self._triton.wait_until_ready()
         self._pass_on_warnings()
         self._watcher.start()
 
     def wait(self) -> None:
-        """Return only by raising: the reason for giving up, or a KeyboardInterrupt."""
+        """Block for as long as the server runs. This returns only by raising.
+
+        Raises:
+            ServingError: The server was given up, or stopped from another thread.
+        """
         while self._watcher.is_alive():
             time.sleep(_TICK_SECONDS)
         raise ServingError(self.failure or "the server was stopped")
@@ -74,10 +97,13 @@ class Server:
         self._triton = TritonProcess(self._installation, self.repository, list(self._loaded), self.endpoints, self._log)
 
     def _contents(self) -> dict[str, object]:
-        return {
-            folder.name: (versions(folder), (folder / CONFIG).exists() and (folder / CONFIG).stat().st_mtime_ns)
-            for folder in model_folders(self.repository)
-        }
+        """For each model, what changes when it needs loading again: its versions and its configuration's time."""
+        contents: dict[str, object] = {}
+        for folder in model_folders(self.repository):
+            config = folder / CONFIG
+            modified = config.stat().st_mtime_ns if config.exists() else None
+            contents[folder.name] = (versions(folder), modified)
+        return contents
 
     def _watch(self) -> None:
         crashes: list[float] = []
@@ -85,10 +111,9 @@ class Server:
         while not self._stopping.wait(_TICK_SECONDS):
             cause = self._triton.fault()
             while cause and not self._stopping.is_set():
-                crashes = [
-                    *(when for when in crashes if when > time.monotonic() - CRASH_WINDOW_SECONDS),
-                    time.monotonic(),
-                ]
+                now = time.monotonic()
+                crashes = [when for when in crashes if when > now - CRASH_WINDOW_SECONDS]
+                crashes.append(now)
                 self._triton.stop(2)  # from here on it does not report ready
                 if len(crashes) >= MAX_CRASHES:
                     self.failure = (
@@ -115,13 +140,15 @@ class Server:
     def _load_changes(self, triton: TritonProcess) -> None:
         """Triton goes on serving a model's old version until the new one is ready, and if that fails to load."""
         with suppress(OSError, ServingError):  # a folder that is being moved; the next look finds it
-            found = self._contents()
-            if found == self._loaded or self._stopping.wait(1) or found != self._contents():
+            contents = self._contents()
+            if contents == self._loaded:
                 return
-            changed = [name for name in found | self._loaded if found.get(name) != self._loaded.get(name)]
-            self._loaded = found
+            if self._stopping.wait(1) or contents != self._contents():  # it is still being written
+                return
+            changed = [name for name in contents | self._loaded if contents.get(name) != self._loaded.get(name)]
+            self._loaded = contents
             for name in changed:
-                action = "load" if name in found else "unload"
+                action = "load" if name in contents else "unload"
                 error = triton.control(name, action)
                 self._report(f"{name} did not {action}: {error}" if error else f"{name} was {action}ed")
             self._pass_on_warnings()

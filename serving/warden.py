@@ -20,8 +20,8 @@ def members(group: int) -> dict[int, str]:
     states = {}
     for process in (entry for entry in Path("/proc").iterdir() if entry.name.isdecimal()):
         with contextlib.suppress(OSError, ValueError):
-            state, _, found = (process / "stat").read_bytes().rpartition(b") ")[2].split()[:3]
-            if int(found) == group:
+            state, _, its_group = (process / "stat").read_bytes().rpartition(b") ")[2].split()[:3]
+            if int(its_group) == group:
                 states[int(process.name)] = state.decode()
     return states
 
