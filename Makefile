@@ -23,7 +23,7 @@ test: extras
 
 test-oldest:
 	$(MAKE) install VENV=.venv-2.6 PINS=paddle-2.6
-	.venv-2.6/bin/pytest -m oldest --ignore tests/porting $(ARGS)
+	.venv-2.6/bin/pytest -m oldest --ignore tests/zoo/porting --ignore tests/zoo/jobs/test_port.py $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,1 +1,1 @@
-"""The asv suite: thin classes over zoo.workloads. Discovery imports neither Paddle nor DALI."""
+"""The asv suite: thin classes over zoo.bench. Discovery imports neither Paddle nor DALI."""

@@ -1,4 +1,8 @@
-"""What all the benchmarks share: the profile, and set-up that checks Paddle, warms up and times per item."""
+"""What all the benchmarks share: the profile, and set-up that checks Paddle, warms up and times per item.
+
+The base class lives with the suite, not in zoo.bench: asv takes the suite from the working tree and the packages from
+each commit, and the two sides of a comparison must be timed in the same way.
+"""
 
 import json
 import os
@@ -26,9 +30,9 @@ def by_profile(quick: T, full: T) -> T:
 def card(model: str, size: int = 224) -> Any:
     from checkpoints.card import load_card
 
-    record = load_card(CARDS[model])
-    sizes = {"crop": size, "resize": record.recipe.resize * size // 224}
-    return record.model_copy(update={"recipe": record.recipe.model_copy(update=sizes)})
+    published = load_card(CARDS[model])
+    sizes = {"crop": size, "resize": published.recipe.resize * size // 224}
+    return published.model_copy(update={"recipe": published.recipe.model_copy(update=sizes)})
 
 
 def start(mode: str = "eager", device: str = "cpu") -> None:
@@ -36,11 +40,13 @@ def start(mode: str = "eager", device: str = "cpu") -> None:
     from serving.devices import device_count, parse_device
     from serving.programs import reads_pir
     from zoo.runtime.environments import CURRENT, Stack
-    from zoo.runtime.modes import PIR_FLAG, start_paddle
+
+    from .measured import PIR_FLAG, start_paddle
 
     if "paddle" not in sys.modules:
         os.environ.pop(PIR_FLAG, None)
-    version, wanted = start_paddle(mode).__version__, os.environ.get("ZOO_BENCH_PADDLE", CURRENT)
+    version = start_paddle(mode).__version__
+    wanted = os.environ.get("ZOO_BENCH_PADDLE", CURRENT)
     assert version == "0.0.0" or Stack(wanted).accepts(version), f"this is Paddle {version}, not {wanted}"
     if mode == "pir" and not reads_pir():
         raise Lacking(f"Paddle {version} cannot train in PIR mode")

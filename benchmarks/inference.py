@@ -1,3 +1,4 @@
+import math
 from typing import Any
 
 from .common import DEVICES, Benchmark, by_profile, card, start
@@ -10,9 +11,10 @@ class Predictor(Benchmark):
     params = (["resnet50", "tsm"], [1, by_profile(2, 8)], DEVICES)
 
     def case(self, *parameters: Any) -> Any:
-        from zoo.workloads.catalogue import Inference
+        from .measured import Inference
 
-        return Inference(card(parameters[0]), *parameters[1:])
+        model, batch, device = parameters
+        return Inference(card(model), batch, device)
 
     def setup(self, *parameters: Any) -> None:
         self.prepare(*parameters)
@@ -28,9 +30,10 @@ class Files(Benchmark):
     params = (["load", "export"],)
 
     def case(self, *parameters: Any) -> Any:
-        from zoo.workloads.catalogue import CheckpointLoad, Exporting
+        from .measured import CheckpointLoad, Exporting
 
-        return (CheckpointLoad if parameters[0] == "load" else Exporting)(card("resnet50"))
+        (job,) = parameters
+        return CheckpointLoad(card("resnet50")) if job == "load" else Exporting(card("resnet50"))
 
     def setup(self, job: str) -> None:
         self.prepare(job)
@@ -46,9 +49,10 @@ class Memory(Benchmark):
     params = (["inference", "training"],)
 
     def case(self, *parameters: Any) -> Any:
-        from zoo.workloads.catalogue import Inference, TrainingStep
+        from .measured import Inference, TrainingStep
 
-        return (Inference if parameters[0] == "inference" else TrainingStep)(card("resnet50"), 4)
+        (job,) = parameters
+        return Inference(card("resnet50"), 4) if job == "inference" else TrainingStep(card("resnet50"), 4)
 
     def setup(self, job: str) -> None:
         self.prepare(job)
@@ -65,7 +69,7 @@ class KnownAnswer(Benchmark):
     unit = "logit error"
 
     def setup(self, device: str) -> None:
-        from zoo.evaluation.known_answer import forbid_tf32
+        from .measured import forbid_tf32
 
         forbid_tf32()
         start(device=device)
@@ -73,11 +77,12 @@ class KnownAnswer(Benchmark):
     def track_error(self, device: str) -> float:
         from checkpoints.loading import load_weights
         from serving.devices import find_device
-        from zoo.evaluation.known_answer import known_answer_error
         from zoo.runtime.runners import open_runner
 
-        record = card("resnet50")
-        with open_runner("inference", record, load_weights(record), find_device(device)) as runner:
-            error = known_answer_error(record, record.known_answer, runner)
-        assert error == error, "the logits are not finite"  # asv would file a NaN as a skip
+        from .measured import known_answer_error
+
+        resnet = card("resnet50")
+        with open_runner("inference", resnet, load_weights(resnet), find_device(device)) as runner:
+            error = known_answer_error(resnet, resnet.known_answer, runner)
+        assert not math.isnan(error), "the logits are not finite"  # asv would file a NaN as a skip
         return error

@@ -16,14 +16,21 @@ class Pipeline(Benchmark):
     )
 
     def case(self, *parameters: Any) -> Any:
-        from zoo.workloads.catalogue import Loading
+        from .measured import Loading
 
         pipeline, loader, threads, batch, device = parameters
         if loader == "dataloader" and device != "cpu":
             raise Lacking("paddle.io.DataLoader decodes on the CPU only")
-        model, size = ("tsm", batch // 8) if pipeline == "video" else ("resnet50", batch)
-        name = "dali" if loader == "dali" else "pillow-dataloader"
-        return Loading(card(model), "training" in pipeline, name, size, 2 * threads, threads, device, DATA)
+        return Loading(
+            card("tsm" if pipeline == "video" else "resnet50"),
+            training=pipeline == "image training",
+            loader="dali" if loader == "dali" else "pillow-dataloader",
+            batch_size=batch // 8 if pipeline == "video" else batch,
+            batches=2 * threads,
+            threads=threads,
+            device=device,
+            data=DATA,
+        )
 
     def setup(self, *parameters: Any) -> None:
         self.prepare(*parameters)

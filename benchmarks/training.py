@@ -6,7 +6,9 @@ MODES = ["eager", "legacy", "pir"]
 
 
 def _batch(model: str, device: str) -> int:
-    return max(1, (by_profile(4, 8) if device == "cpu" else 64) // (8 if model == "tsm" else 1))
+    pictures = by_profile(4, 8) if device == "cpu" else 64
+    frames = 8 if model == "tsm" else 1
+    return max(1, pictures // frames)
 
 
 class Step(Benchmark):
@@ -19,7 +21,7 @@ class Step(Benchmark):
         """Gives the benchmarks of this class one folder."""
 
     def case(self, *parameters: Any) -> Any:
-        from zoo.workloads.catalogue import TrainingStep
+        from .measured import TrainingStep
 
         model, mode, size, device = parameters
         return TrainingStep(card(model, size), _batch(model, device), device, mode=mode)
@@ -45,7 +47,7 @@ class Epoch(Benchmark):
     repeat = by_profile((3, 3, 0.0), (6, 10, 60.0))
 
     def case(self, *parameters: Any) -> Any:
-        from zoo.workloads.catalogue import TrainingEpoch
+        from .measured import TrainingEpoch
 
         model, mode, size, device = parameters
         return TrainingEpoch(

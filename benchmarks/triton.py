@@ -13,9 +13,10 @@ class Requests(Benchmark):
         """Gives the benchmarks of this class one folder."""
 
     def case(self, *parameters: Any) -> Any:
-        from zoo.workloads.catalogue import Serving
+        from .measured import Serving
 
-        return Serving(card("resnet50"), device=parameters[1], protocol=parameters[0], requests=by_profile(8, 64))
+        protocol, device = parameters
+        return Serving(card("resnet50"), device=device, protocol=protocol, requests=by_profile(8, 64))
 
     def setup(self, *parameters: Any) -> None:
         first = self.workload is None

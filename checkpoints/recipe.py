@@ -45,6 +45,14 @@ class Recipe(Record):
         picture = (3, self.crop, self.crop)
         return picture if self.frames is None else (self.frames, *picture)
 
+    @property
+    def is_video(self) -> bool:
+        return self.frames is not None
+
+    def samples_in(self, pictures: int) -> int:
+        """How many samples cost as much as so many pictures, and at least one. A clip counts as its frames."""
+        return max(1, pictures // (self.frames or 1))
+
     def resized(self, width: int, height: int) -> tuple[int, int]:
         """The (width, height) that a picture is resized to."""
         short, long = sorted((width, height))

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zoo.devices.operators import Operator
-from zoo.workloads.catalogue import Inference
-from zoo.workloads.timing import Workload
+from zoo.bench.workloads import Inference
+from zoo.conformance.operators import Operator
+from zoo.core.timing import Workload
 
 
 @dataclass(frozen=True)
@@ -17,8 +17,8 @@ class Slowed(Inference):
 
     factor: float = 1.2
 
-    def open(self, stack):
-        workload = super().open(stack)
+    def open(self, resources):
+        workload = super().open(resources)
 
         def step():
             start = time.perf_counter()
@@ -33,7 +33,7 @@ class Slowed(Inference):
 
 @dataclass(frozen=True)
 class Crashing:
-    def open(self, stack):
+    def open(self, resources):
         os.abort()
 
 

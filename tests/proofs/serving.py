@@ -22,12 +22,11 @@ from checkpoints.loading import load_weights
 from serving.client import Client, RequestError
 from serving.devices import CPU
 from tests.support import descendants, write_tiny_card
-from zoo.evaluation.known_answer import noise
+from zoo.bench.model_steps import inference
+from zoo.bench.requests import concurrent_requests
+from zoo.core.ratios import interleave
+from zoo.runtime.known_answer import noise
 from zoo.runtime.runners import open_runner
-from zoo.workloads.models import inference
-from zoo.workloads.ratios import interleave
-from zoo.workloads.served import concurrent_requests
-from zoo.workloads.timing import timer
 
 
 def soak():
@@ -67,7 +66,9 @@ def resnet():
         local = inference(card, runner, 8)
         for protocol in ("grpc", "http"):
             with concurrent_requests(f"{server.endpoints.url(protocol)}/{card.name}", [request], 8, 32) as load:
-                print(protocol, interleave(timer(local), timer(load), 20))
+                local.step()
+                load.step()
+                print(protocol, interleave(local.time, load.time, 20))
             if shutil.which("perf_analyzer"):
                 address = server.endpoints.url(protocol).partition("//")[2]
                 options = [

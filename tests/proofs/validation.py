@@ -15,12 +15,12 @@ import zoo
 from checkpoints.card import DEFAULT_CARD
 from checkpoints.progress import silent
 from tests.support import ZOO, card_file, wait_for, write_tiny_card, zoo_json
+from zoo.bench.model_steps import inference
+from zoo.core.cluster import Cluster
+from zoo.core.timing import measure
 from zoo.data.dataset import read_dataset
 from zoo.evaluation.scoring import score
-from zoo.runtime.cluster import Cluster
-from zoo.runtime.session import open_session
-from zoo.workloads.models import inference
-from zoo.workloads.timing import measure
+from zoo.runtime.session import SessionOptions, open_session
 
 CARD = zoo.load_card(DEFAULT_CARD)
 
@@ -71,7 +71,7 @@ def causes(data):
 
 def scale(data):
     dataset, ratios = read_dataset(data, CARD.class_table), []
-    with open_session(CARD, None, "inference", "dali", None, None, None, silent) as session:
+    with open_session(CARD, SessionOptions()) as session:
         described, alone = session.describe(), inference(CARD, session.runner, session.batch_size)
         for turn in range(5):
             rate = score(

@@ -12,7 +12,7 @@ from serving.options import Options, TensorRT
 from serving.paddle_import import import_paddle
 from serving.predictor import predictor_config
 from serving.programs import find_program
-from zoo.runtime.modes import static_graph
+from zoo.core.modes import static_graph
 
 SHORTEST = 'backend: "paddle"\n'
 SAME_NET_OUTPUT = [15.60544, 26.37397]

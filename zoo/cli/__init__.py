@@ -1,5 +1,6 @@
 """The `zoo` command. Its modules import their jobs only when they run, so that help is instant."""
 
+import logging
 import os
 import signal
 import sys
@@ -30,6 +31,8 @@ from zoo.cli import (
 )
 from zoo.cli.terminal import BAD_INPUT, keep_stdout_for_results, say
 
+_LOGGER = logging.getLogger("zoo")
+_DEBUG_HELP = "Print the traceback of a refusal, and of each failure in a worker process."
 _OPTIONAL_PACKAGES = (
     "PIL",
     "asv",
@@ -74,11 +77,16 @@ def _show_version(wanted: bool) -> None:
 @app.callback()
 def _root(
     version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_show_version)] = False,
+    debug: Annotated[bool, typer.Option("--debug", envvar="ZOO_DEBUG", help=_DEBUG_HELP)] = False,
 ) -> None:
     """Load, validate, benchmark and serve published PaddlePaddle models.
 
     Exit codes: 0 passed, 1 a check failed, 2 bad usage or input, 3 not enough evidence.
     """
+    if debug:
+        _LOGGER.setLevel(logging.DEBUG)
+        _LOGGER.addHandler(logging.StreamHandler(sys.stderr))
+        _LOGGER.propagate = False  # Paddle gives the root logger a handler of its own
 
 
 def main() -> None:
@@ -91,6 +99,7 @@ def main() -> None:
     try:
         app(prog_name="zoo")
     except (ZooError, OSError, ModuleNotFoundError) as error:
+        _LOGGER.debug("the command stopped here:", exc_info=True)
         say(f"error: {_explain(error)}")
         sys.exit(BAD_INPUT)
 

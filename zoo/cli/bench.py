@@ -28,7 +28,7 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Run the asv suite on each Paddle version, and report."""
-    from zoo.benchmarking.run import MATRIX, bench_run
+    from zoo.jobs.bench_run import MATRIX, bench_run
 
     bench_run(
         paddle or MATRIX,
@@ -56,7 +56,7 @@ def report(
     as_json: options.Json = False,
 ) -> None:
     """Versions side by side, as a table, Markdown, CSV and a plot."""
-    from zoo.benchmarking.report import bench_report
+    from zoo.jobs.bench_report import PROBLEMS_IN_REASON, bench_report
 
     result = bench_report(folder, baseline=baseline, machine=machine, threshold=threshold, site=site)
     if as_json:
@@ -64,7 +64,7 @@ def report(
     else:
         show_table(result.rows())
         show()
-        show_notes([*result.bottlenecks, *result.problems[3:]])
+        show_notes([*result.bottlenecks, *result.problems[PROBLEMS_IN_REASON:]])
         show_verdict(result.verdict, result.reason, result.folder)
     exit_with(result.verdict)
 
@@ -79,7 +79,7 @@ def peers(
     as_json: options.Json = False,
 ) -> None:
     """Our default paths beside the best other ways to do the same work."""
-    from zoo.peers.rows import bench_peers
+    from zoo.jobs.bench_peers import bench_peers
 
     with working() as progress:
         result = bench_peers(data, clips, select=select, budget=budget, out=out, progress=progress)

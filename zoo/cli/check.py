@@ -25,7 +25,7 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """The main job: load, validate, benchmark, export, serve, query and report."""
-    from zoo.evaluation.check import check
+    from zoo.jobs.check import check
 
     with working() as progress:
         result = check(
@@ -47,23 +47,15 @@ def run(
     if as_json:
         show_json(result)
         exit_with(result.verdict)
-    rows = [
-        (
-            a.name,
-            "pass" if a.passed else "FAIL",
-            f"largest error {a.difference:.1e}, tolerance {a.tolerance:.1e}",
-        )
-        for a in result.agreements
-    ]
-    rows += [
-        (
-            t.name,
-            f"{t.items_per_second:.1f} samples/s",
-            f"{1000 * t.step_seconds:.0f} ms for a batch of {t.batch_size}",
-        )
-        for t in result.timings
-    ]
-    show_table([*rows, *((file, label, "") for file, label in result.smoke.items())])
+    rows = []
+    for agreement in result.agreements:
+        evidence = f"largest error {agreement.difference:.1e}, tolerance {agreement.tolerance:.1e}"
+        rows.append((agreement.name, "pass" if agreement.passed else "FAIL", evidence))
+    for timing in result.timings:
+        step = f"{1000 * timing.step_seconds:.0f} ms for a batch of {timing.batch_size}"
+        rows.append((timing.name, f"{timing.items_per_second:.1f} samples/s", step))
+    rows += [(file, label, "") for file, label in result.smoke.items()]
+    show_table(rows)
     show()
     if result.accuracy:
         show_accuracy(result.accuracy)

@@ -7,7 +7,7 @@ from zoo.cli import options
 from zoo.cli.terminal import exit_with, show, show_json, show_table, show_verdict
 
 if TYPE_CHECKING:
-    from zoo.evaluation.compare import Comparison
+    from zoo.evaluation.comparison import Comparison
 
 SHOWN = 10
 
@@ -20,7 +20,7 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Compare two runs on the same data, sample by sample."""
-    from zoo.evaluation.compare import compare
+    from zoo.jobs.compare import compare
 
     result = compare(baseline, candidate, margin=margin, out=out)
     if as_json:

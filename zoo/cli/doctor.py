@@ -19,7 +19,7 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Say what works on this machine and device."""
-    from zoo.devices.doctor import doctor
+    from zoo.jobs.doctor import doctor
 
     with working() as progress:
         result = doctor(
@@ -36,11 +36,19 @@ def run(
     if as_json:
         show_json(result)
     else:
-        for title, rows in result.tables().items():
-            if len(rows) > 1:
-                show(f"\n{title}" if title != "Machine" else title)
-                show_table(rows if rows[0][-1] else rows[1:])
+        _show_tables(result.tables())
         for page in result.pages:
             show(f"wrote {page}")
         show_verdict(result.verdict, result.reason, result.folder)
     exit_with(result.verdict)
+
+
+def _show_tables(tables: dict[str, list[list[str]]]) -> None:
+    """Those that have rows. A heading is shown only if it names every column."""
+    for index, (title, (heading, *rows)) in enumerate(tables.items()):
+        if not rows:
+            continue
+        if index > 0:
+            show()
+        show(title)
+        show_table([heading, *rows] if all(heading) else rows)

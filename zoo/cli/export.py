@@ -16,7 +16,7 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Write a card's model into a Triton model repository."""
-    from zoo.deployment.export import export
+    from zoo.jobs.export import export
 
     with working() as progress:
         result = export(name, repository, weights=weights, device=device, ensemble=ensemble, progress=progress)

@@ -18,22 +18,24 @@ def run(
     from checkpoints.errors import some
     from checkpoints.inspection import inspect
 
-    found = inspect(path)
+    inspection = inspect(path)
     if as_json:
-        show_json(found)
+        show_json(inspection)
         return
     rows = [
-        ("format", found.format),
-        ("network", found.network or "not ResNet50 or TSM"),
-        ("scheme", found.scheme or "-"),
-        ("tensors", f"{len(found.tensors):,} with {found.elements:,} values"),
+        ("format", inspection.format),
+        ("network", inspection.network or "not ResNet50 or TSM"),
+        ("scheme", inspection.scheme or "-"),
+        ("tensors", f"{len(inspection.tensors):,} with {inspection.elements:,} values"),
     ]
-    for side, specs in (("input", found.inputs), ("output", found.outputs)):
+    for side, specs in (("input", inspection.inputs), ("output", inspection.outputs)):
         rows += [(side, f"{spec.name} {spec.dtype} {list(spec.shape)}") for spec in specs]
-    show_table([*rows, *([("set aside", some(found.set_aside))] if found.set_aside else [])])
-    show_notes(found.notes)
+    if inspection.set_aside:
+        rows.append(("set aside", some(inspection.set_aside)))
+    show_table(rows)
+    show_notes(inspection.notes)
     show()
-    shown = found.tensors if everything else found.tensors[:SHOWN]
+    shown = inspection.tensors if everything else inspection.tensors[:SHOWN]
     show_table((entry.name, entry.dtype, list(entry.shape), entry.parameter_name or "") for entry in shown)
-    if len(shown) < len(found.tensors):
-        show(f"and {len(found.tensors) - len(shown):,} more (--all lists them)")
+    if len(shown) < len(inspection.tensors):
+        show(f"and {len(inspection.tensors) - len(shown):,} more (--all lists them)")

@@ -24,7 +24,7 @@ def run(
 
     A GraphNet sample, a factory or a saved program is Python code and is executed: port only what you trust.
     """
-    from zoo.porting.port import port
+    from zoo.jobs.port import port
 
     with working() as progress:
         result = port(
@@ -41,6 +41,7 @@ def run(
         show_json(result)
     else:
         show_table(result.rows())
-        show_notes([f"{result.resumed:,} samples are from an earlier run"] * bool(result.resumed))
+        if result.resumed:
+            show_notes([f"{result.resumed:,} samples are from an earlier run"])
         show_verdict(result.verdict, result.reason, result.folder)
     exit_with(result.verdict)

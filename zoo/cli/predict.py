@@ -20,7 +20,7 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Classify images or clips."""
-    from zoo.evaluation.predict import predict
+    from zoo.jobs.predict import predict
 
     with working() as progress:
         predictions = predict(

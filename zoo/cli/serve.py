@@ -31,11 +31,11 @@ def run(
         if names or model_repository is None:
             raise ZooError("--check takes --model-repository, and no cards")
         _check(model_repository, as_json)
-    from zoo.deployment.serve import serve
+    from zoo.jobs.serve import serve
 
-    with ExitStack() as stack:
+    with ExitStack() as resources:
         with working() as progress:
-            server = stack.enter_context(
+            server = resources.enter_context(
                 serve(
                     names or [],
                     repository=model_repository,
@@ -66,13 +66,14 @@ def run(
 
 
 def _check(repository: Path, as_json: bool) -> None:
-    from zoo.deployment.audit import check_repository
+    from zoo.jobs.check_repository import check_repository
 
     with working() as progress:
         result = check_repository(repository, progress=progress)
     if as_json:
         show_json(result)
-    for model in [] if as_json else result.models:
+        exit_with(result.verdict)
+    for model in result.models:
         lines = [*(f"error: {text}" for text in model.errors), *(f"warning: {text}" for text in model.warnings)]
         for line in lines or ["ok"]:
             show(f"{model.model}: {line}")

@@ -12,12 +12,27 @@ from typing import NoReturn
 
 import typer
 
-from checkpoints.progress import Progress
+from checkpoints.progress import Progress, Task
+from zoo.core.verdicts import Verdict
 from zoo.reports.records import plain
 
 BAD_INPUT = 2
-_EXIT_CODES = {"pass": 0, "measured": 0, "fail": 1, "inconclusive": 3, "go": 0, "no-go": 1}
-_COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow", "go": "green", "no-go": "red"}
+_EXIT_CODES = {
+    Verdict.PASS: 0,
+    Verdict.GO: 0,
+    Verdict.MEASURED: 0,
+    Verdict.FAIL: 1,
+    Verdict.NO_GO: 1,
+    Verdict.INCONCLUSIVE: 3,
+}
+_COLOURS = {
+    Verdict.PASS: "green",
+    Verdict.GO: "green",
+    Verdict.FAIL: "red",
+    Verdict.NO_GO: "red",
+    Verdict.INCONCLUSIVE: "yellow",
+}
+_SECONDS_BETWEEN_LINES = 10
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -29,10 +44,12 @@ def keep_stdout_for_results() -> None:
 
 
 def show(text: str = "") -> None:
+    """A line of the result, on stdout."""
     print(_CONTROL.sub("?", text))
 
 
 def say(text: str) -> None:
+    """Any other line, on stderr."""
     print(_CONTROL.sub("?", text), file=sys.stderr, flush=True)
 
 
@@ -55,12 +72,14 @@ def show_notes(notes: Iterable[str]) -> None:
         show(f"note: {note}")
 
 
-def show_verdict(verdict: str, reason: str, folder: Path | None) -> None:
-    typer.echo(f"\nverdict: {typer.style(verdict, fg=_COLOURS.get(verdict), bold=True)}", nl=False)
-    show(f" ({reason})" + (f"\nreport:  {folder / 'report.html'}" if folder else ""))
+def show_verdict(verdict: Verdict, reason: str, folder: Path | None) -> None:
+    typer.echo(f"\nverdict: {typer.style(verdict.value, fg=_COLOURS.get(verdict), bold=True)}", nl=False)
+    show(f" ({reason})")
+    if folder:
+        show(f"report:  {folder / 'report.html'}")
 
 
-def exit_with(verdict: str) -> NoReturn:
+def exit_with(verdict: Verdict) -> NoReturn:
     raise typer.Exit(_EXIT_CODES[verdict])
 
 
@@ -83,7 +102,7 @@ def working() -> Iterator[Progress]:
             tasks: dict[str, rich.TaskID] = {}
 
             def report(task: str, done: int, total: int | None) -> None:
-                name = task.partition(":")[0]
+                name = _name_of(task)
                 if name not in tasks:
                     tasks[name] = bars.add_task(task, total=total)
                 bars.update(tasks[name], description=task, completed=done, total=total)
@@ -91,13 +110,18 @@ def working() -> Iterator[Progress]:
             yield report
 
 
+def _name_of(task: str) -> str:
+    return task.name if isinstance(task, Task) else task
+
+
 def _progress_lines() -> Progress:
     last: dict[str, float] = {}
 
     def report(task: str, done: int, total: int | None) -> None:
-        name, now = task.partition(":")[0], time.monotonic()
+        name = _name_of(task)
+        now = time.monotonic()
         counted = total is not None and total > 1
-        if name not in last or now > last[name] + 10 or (counted and done == total):
+        if name not in last or now > last[name] + _SECONDS_BETWEEN_LINES or (counted and done == total):
             last[name] = now
             say(f"{task} {done:,}/{total:,}" if counted else task)
 

@@ -1,11 +1,14 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from checkpoints.errors import ZooError
 from zoo.cli import options
 from zoo.cli.terminal import exit_with, show_json, show_notes, show_table, show_verdict, working
+
+if TYPE_CHECKING:
+    from zoo.jobs.train import Training
 
 
 def run(
@@ -31,18 +34,26 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Fine-tune a card on your classes, or train its network from scratch."""
-    from zoo.runtime.cluster import Cluster
-    from zoo.training.train import train
+    from zoo.core.cluster import Cluster
+    from zoo.jobs.train import train
 
-    flags = {"steps": steps, "epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate, "size": size}
-    flags |= {"seed": seed, "from_scratch": from_scratch or None}
+    overrides: dict[str, object] = {
+        "steps": steps,
+        "epochs": epochs,
+        "batch_size": batch_size,
+        "learning_rate": learning_rate,
+        "size": size,
+        "seed": seed,
+        "from_scratch": from_scratch or None,  # without the flag, a recipe file decides
+    }
+    overrides.update(_parse_setting(text) for text in settings or [])
     with working() as progress:
         result = train(
             name,
             data,
             out,
             recipe=recipe,
-            settings=flags | dict(map(_setting, settings or [])),
+            settings=overrides,
             labels=labels,
             validation=val,
             weights=weights,
@@ -52,29 +63,33 @@ def run(
             checkpoint_every=checkpoint_every,
             progress=progress,
         )
-    if Cluster.from_environment().rank:
+    if not Cluster.from_environment().is_first:
         return
     if as_json:
         show_json(result)
     else:
-        rows = [("card", str(result.card))]
-        if result.loss is not None:
-            rows.append(("last loss", f"{result.loss:.4f}"))
-        if result.samples_per_second:
-            rows.append(
-                ("speed", f"{result.samples_per_second:.1f} samples/s, {result.data_wait:.1%} waiting for data")
-            )
-        if result.top1_after is not None:
-            rows.append(("top-1", f"{result.top1_before:.2%} before, {result.top1_after:.2%} after"))
-        show_table(rows)
-        show_notes(result.notes)
-        show_verdict(result.verdict, result.reason, result.folder)
+        _show(result)
     exit_with(result.verdict)
 
 
-def _setting(text: str) -> tuple[str, object]:
+def _parse_setting(text: str) -> tuple[str, object]:
     key, equals, value = text.partition("=")
     if not equals:
         raise ZooError(f"--set takes KEY=VALUE, as in label_smoothing=0, not {text!r}")
     key = key.strip().replace("-", "_")
-    return key, value.split(",") if key in ("milestones", "unclipped") else value
+    if key in ("milestones", "unclipped"):
+        return key, value.split(",")
+    return key, value
+
+
+def _show(result: "Training") -> None:
+    rows = [("card", str(result.card))]
+    if result.loss is not None:
+        rows.append(("last loss", f"{result.loss:.4f}"))
+    if result.samples_per_second:
+        rows.append(("speed", f"{result.samples_per_second:.1f} samples/s, {result.data_wait:.1%} waiting for data"))
+    if result.top1_after is not None:
+        rows.append(("top-1", f"{result.top1_before:.2%} before, {result.top1_after:.2%} after"))
+    show_table(rows)
+    show_notes(result.notes)
+    show_verdict(result.verdict, result.reason, result.folder)

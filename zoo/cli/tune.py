@@ -23,7 +23,7 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Find the fastest serving configuration that keeps the accuracy."""
-    from zoo.deployment.tune import tune
+    from zoo.jobs.tune import tune
 
     with working() as progress:
         result = tune(

@@ -30,7 +30,7 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """May I move between these Paddle versions? Answers go, no-go or inconclusive."""
-    from zoo.benchmarking.upgrade import upgrade
+    from zoo.jobs.upgrade import upgrade
     from zoo.runtime.environments import CURRENT, Stack
 
     with working() as progress:

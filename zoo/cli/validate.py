@@ -8,7 +8,9 @@ from zoo.cli.compare import show_comparison
 from zoo.cli.terminal import exit_with, show, show_json, show_notes, show_table, show_verdict, working
 
 if TYPE_CHECKING:
-    from zoo.evaluation.accuracy import Accuracy
+    from zoo.evaluation.metrics import MeasuredAccuracy
+
+_SKIPPED_SHOWN = 10
 
 
 def run(
@@ -34,8 +36,8 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Measure accuracy on a data set, and judge it."""
-    from zoo.evaluation.validate import validate
-    from zoo.runtime.cluster import Cluster
+    from zoo.core.cluster import Cluster
+    from zoo.jobs.validate import validate
 
     with working() as progress:
         result = validate(
@@ -60,7 +62,7 @@ def run(
             resume=resume,
             progress=progress,
         )
-    if Cluster.from_environment().rank:
+    if not Cluster.from_environment().is_first:
         return  # the first process speaks for all; the launcher would kill it if another exited non-zero
     if as_json:
         show_json(result)
@@ -72,12 +74,14 @@ def run(
             show(f"diagnosis: {result.diagnosis.cause or 'unexplained'}: {result.diagnosis.detail}")
         elif diagnose:
             show("diagnosis: none, since nothing looks wrong")
-        show_notes([*result.notes, *([f"resumed after {result.resumed:,} samples"] if result.resumed else [])])
+        show_notes(result.notes)
+        if result.resumed:
+            show_notes([f"resumed after {result.resumed:,} samples"])
         show_verdict(result.verdict, result.reason, result.folder)
     exit_with(result.verdict)
 
 
-def show_accuracy(accuracy: "Accuracy") -> None:
+def show_accuracy(accuracy: "MeasuredAccuracy") -> None:
     figures = (
         ("top-1", accuracy.top1, accuracy.top1_correct, accuracy.top1_interval),
         ("top-5", accuracy.top5, accuracy.top5_correct, accuracy.top5_interval),
@@ -91,7 +95,7 @@ def show_accuracy(accuracy: "Accuracy") -> None:
         )
         for name, share, correct, (low, high) in figures
     )
-    for skipped in accuracy.skipped[:10]:
+    for skipped in accuracy.skipped[:_SKIPPED_SHOWN]:
         show(f"skipped: {skipped.file}: {skipped.reason}")
-    if len(accuracy.skipped) > 10:
-        show(f"skipped: {len(accuracy.skipped) - 10:,} more, named in samples.csv")
+    if len(accuracy.skipped) > _SKIPPED_SHOWN:
+        show(f"skipped: {len(accuracy.skipped) - _SKIPPED_SHOWN:,} more, named in samples.csv")

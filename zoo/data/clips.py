@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -34,10 +35,13 @@ class Outline:
     """What a clip's packets say without being decoded, in decoding order."""
 
     times: list[int]
+    """Each packet's timestamp."""
     keyframes: list[int]
+    """The packets at which decoding can start."""
     shown: list[int]
     """The packets of the frames that are shown, in presentation order."""
     reliable: bool
+    """Whether the packets count and place the frames as a decoder would."""
 
 
 def read_frames(media: Media, choose: Choice, limits: Limits = FILE_LIMITS, *, seek: bool = True) -> list[Array]:
@@ -45,30 +49,36 @@ def read_frames(media: Media, choose: Choice, limits: Limits = FILE_LIMITS, *, s
     if isinstance(media, Path) and media.is_dir():
         return _folder_frames(media, choose, limits)
     outline = read_outline(media, limits)
-    count = len(outline.shown)
-    if seek and outline.reliable and (frames := _sought(media, outline, choose(count), limits)):
-        return frames
-    frames_by_number, actual = _decoded(media, numbers := choose(count), limits)
-    if actual != count:
-        frames_by_number, _ = _decoded(media, numbers := choose(actual), limits)
+    numbers = choose(len(outline.shown))
+    if seek and outline.reliable:
+        frames = _decode_needed(media, outline, numbers, limits)
+        if frames:
+            return frames
+    frames_by_number, count = _decode_whole(media, numbers, limits)
+    if count != len(outline.shown):  # the packets miscounted, so other frames are wanted
+        numbers = choose(count)
+        frames_by_number, _ = _decode_whole(media, numbers, limits)
     return [frames_by_number[number] for number in numbers]
 
 
 def read_outline(media: Media, limits: Limits) -> Outline:
     times: list[int] = []
-    keyframes, shown, timed = [], [], True
+    keyframes = []
+    shown = []
+    all_timed = True
     with _video(media, limits) as (container, stream):
-        for packet in _packets(container, stream):
+        for number, packet in enumerate(_packets(container, stream)):
             if packet.is_corrupt:
-                raise MediaError(f"damaged clip: it is cut or corrupt after {len(times)} frames")
+                raise MediaError(f"damaged clip: it is cut or corrupt after {number} frames")
             if packet.is_keyframe:
-                keyframes.append(len(times))
+                keyframes.append(number)
             if not packet.is_discard:
-                shown.append(len(times))
-            timed &= packet.pts is not None
+                shown.append(number)
+            if packet.pts is None:
+                all_timed = False
             times.append(packet.pts or 0)
             _check_length(len(times), limits)
-        reliable = (
+        indexed = (
             container.format.name.startswith(_INDEXED_CONTAINERS)
             and stream.codec_context.codec.canonical_name in _INDEXED_CODECS
         )
@@ -77,7 +87,8 @@ def read_outline(media: Media, limits: Limits) -> Outline:
     shown.sort(key=times.__getitem__)
     # Frames before the first keyframe cannot be decoded, so a decoder would count fewer than the packets.
     starts_whole = keyframes[:1] == [0] and times[0] <= times[shown[0]]
-    return Outline(times, keyframes, shown, reliable and timed and starts_whole and len(set(times)) == len(times))
+    distinct_times = len(set(times)) == len(times)
+    return Outline(times, keyframes, shown, reliable=indexed and all_timed and starts_whole and distinct_times)
 
 
 def upright_size(media: Media, limits: Limits) -> tuple[int, int] | None:
@@ -91,18 +102,19 @@ def upright_size(media: Media, limits: Limits) -> tuple[int, int] | None:
 @contextmanager
 def _video(media: Media, limits: Limits) -> Iterator[tuple[Any, Any]]:
     check_file(media, limits.clip_bytes)
+    options = {"format_whitelist": _CONTAINERS}
     try:
         with (
             io.BytesIO(media) if isinstance(media, bytes) else media.open("rb") as file,
-            av.open(file, "r", container_options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore") as box,
+            av.open(file, "r", container_options=options, metadata_errors="ignore") as container,
         ):
-            stream: Any = box.streams.best("video")
+            stream: Any = container.streams.best("video")
             if stream is None or stream.codec_context is None:
                 raise MediaError("the file has no video that can be decoded")
             limits.check_size(stream.codec_context.width, stream.codec_context.height)
             stream.codec_context.options = {"max_pixels": str(limits.pixels)}
             stream.codec_context.thread_count = 1  # clips are decoded side by side
-            yield box, stream
+            yield container, stream
     except (av.FFmpegError, OSError) as error:
         raise MediaError(f"not a readable clip: {str(error.strerror).lower()}") from None
 
@@ -117,12 +129,14 @@ def _check_length(count: int, limits: Limits) -> None:
 
 
 def _pixels(frame: Any) -> Array:
-    return np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+    quarter_turns = round(frame.rotation / 90)
+    return np.rot90(frame.to_ndarray(format="rgb24"), quarter_turns)
 
 
-def _decoded(media: Media, numbers: list[int], limits: Limits) -> tuple[dict[int, Array], int]:
+def _decode_whole(media: Media, numbers: list[int], limits: Limits) -> tuple[dict[int, Array], int]:
     """Decode the whole clip: the wanted frames, and how many there really are."""
-    frames, count = {}, 0
+    frames = {}
+    count = 0
     with _video(media, limits) as (container, stream):
         for frame in container.decode(stream):
             if count in numbers:
@@ -134,43 +148,53 @@ def _decoded(media: Media, numbers: list[int], limits: Limits) -> tuple[dict[int
     return frames, count
 
 
-def _sought(media: Media, outline: Outline, numbers: list[int], limits: Limits) -> list[Array] | None:
+def _decode_needed(media: Media, outline: Outline, numbers: list[int], limits: Limits) -> list[Array] | None:
     """Decode each group of pictures only up to its last wanted frame, leaving out frames that nothing
     refers to. None if a wanted frame did not come out."""
     wanted = [outline.shown[number] for number in numbers]
+    wanted_times = {outline.times[packet] for packet in wanted}
+    needed = _needed_packets(outline, wanted)
+    frames_by_time: dict[int, Array] = {}
+    with _video(media, limits) as (container, stream):
+        decoder = stream.codec_context
+        can_skip = decoder.codec.canonical_name == "h264"
+        for number, packet in enumerate(islice(_packets(container, stream), max(wanted) + 1)):
+            if number not in needed:
+                continue
+            decoder.skip_frame = "NONREF" if can_skip and number not in wanted else "DEFAULT"
+            decoded = decoder.decode(packet)
+            if number + 1 not in needed:  # a gap follows, so take the frames that the decoder holds back
+                decoded += decoder.decode(None)
+                decoder.flush_buffers()
+            for frame in decoded:
+                if frame.pts in wanted_times:
+                    frames_by_time[frame.pts] = _pixels(frame)
+    if len(frames_by_time) < len(wanted_times):
+        return None
+    return [frames_by_time[outline.times[packet]] for packet in wanted]
+
+
+def _needed_packets(outline: Outline, wanted: list[int]) -> set[int]:
+    """Each wanted packet, and those from its keyframe up to it."""
     needed: set[int] = set()
     for packet in wanted:
         group = bisect.bisect_right(outline.keyframes, packet) - 1
         if outline.times[outline.keyframes[group]] > outline.times[packet]:
             group -= 1  # shown before its keyframe, so it refers to the group before
         needed.update(range(outline.keyframes[group], packet + 1))
-    times, last = {outline.times[packet] for packet in wanted}, max(wanted)
-    frames: dict[int, Array] = {}
-    with _video(media, limits) as (container, stream):
-        decoder = stream.codec_context
-        skips = decoder.codec.canonical_name == "h264"
-        for number, packet in zip(range(last + 1), _packets(container, stream), strict=False):
-            if number not in needed:
-                continue
-            decoder.skip_frame = "NONREF" if skips and number not in wanted else "DEFAULT"
-            decoded = decoder.decode(packet)
-            if number + 1 not in needed:
-                decoded += decoder.decode(None)
-                decoder.flush_buffers()
-            frames |= {frame.pts: _pixels(frame) for frame in decoded if frame.pts in times}
-    return [frames[outline.times[packet]] for packet in wanted] if len(frames) == len(times) else None
+    return needed
 
 
 def _folder_frames(folder: Path, choose: Choice, limits: Limits) -> list[Array]:
     try:
-        files = [f for f in folder.iterdir() if f.suffix.lower() in IMAGE_SUFFIXES and not f.name.startswith(".")]
+        visible = [file for file in folder.iterdir() if not file.name.startswith(".")]
     except OSError as error:
         raise MediaError(str(error.strerror).lower()) from None
+    files = [file for file in visible if file.suffix.lower() in IMAGE_SUFFIXES]
     if not files:
         raise MediaError("the folder has no frames")
     _check_length(len(files), limits)
-    # frame2 comes before frame10.
-    files.sort(key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.name.lower()))
+    files.sort(key=_natural_order)
     frames = []
     for number in choose(len(files)):
         try:
@@ -178,3 +202,8 @@ def _folder_frames(folder: Path, choose: Choice, limits: Limits) -> list[Array]:
         except MediaError as error:
             raise MediaError(f"frame {files[number].name}: {error}") from None
     return frames
+
+
+def _natural_order(file: Path) -> str:
+    """A key by which frame2 comes before frame10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.name.lower())

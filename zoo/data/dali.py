@@ -14,6 +14,7 @@ Node = Any  # a DALI DataNode
 Sample = Mapping[str, Array]
 """One sample's value for each of a pipeline's external sources."""
 
+# For each of a recipe's filters, DALI's interpolation and whether it antialiases.
 _FILTERS = {
     "pillow-bilinear": (types.INTERP_LINEAR, True),
     "pillow-bicubic": (types.INTERP_CUBIC, True),
@@ -26,7 +27,10 @@ class FedPipeline:
     """A pipeline that runs exactly the samples that it is given: none is padded in, none is repeated."""
 
     def __init__(self, graph: Callable[[], Node], batch_size: int, threads: int, device: Device) -> None:
-        self._graph, self._batch_size, self._threads, self._device = graph, batch_size, threads, device
+        self._graph = graph
+        self._batch_size = batch_size
+        self._threads = threads
+        self._device = device
         self._pipeline: Any = self._build()
         self._turn = threading.Lock()
 
@@ -76,7 +80,7 @@ def resize_and_normalise(pictures: Node, recipe: Recipe) -> Node:
     return fn.crop_mirror_normalize(
         pictures,
         dtype=types.FLOAT,
-        output_layout="CHW" if recipe.frames is None else "FCHW",
+        output_layout="FCHW" if recipe.is_video else "CHW",
         mean=[mean * recipe.divisor for mean in recipe.mean],
         std=[std * recipe.divisor for std in recipe.std],
     )

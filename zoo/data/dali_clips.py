@@ -1,7 +1,6 @@
 """Clips through DALI: its own decoder on a GPU, and PyAV's frames through external_source otherwise."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,18 +9,21 @@ from nvidia.dali import fn, types
 from checkpoints.checkpoint import Array
 from checkpoints.recipe import Recipe
 from serving.devices import Device
+from zoo.data.batches import Loaded, attempt_each, to_numpy
 from zoo.data.clips import read_frames, read_outline, upright_size
 from zoo.data.dali import FedPipeline, Node, Sample, resize_and_normalise
-from zoo.data.loaders import Loaded, Shot, attempt_each, shots, to_numpy
 from zoo.data.media import Limits, Media, MediaError, read_bytes
-from zoo.data.views import View, decode_window
+from zoo.data.views import View, ViewedFile, decode_window, with_views
 
 
 class FedClips:
     """DALI's CPU decoder refuses H.264, HEVC, MPEG-4 and AV1, so PyAV decodes and DALI does the rest."""
 
     def __init__(self, recipe: Recipe, batch_size: int, threads: int, device: Device, limits: Limits) -> None:
-        self._recipe, self._threads, self._limits, self._device = recipe, threads, limits, device
+        self._recipe = recipe
+        self._threads = threads
+        self._device = device
+        self._limits = limits
         self._pipeline = FedPipeline(self._graph, batch_size, threads, device)
 
     def _graph(self) -> Node:
@@ -31,25 +33,21 @@ class FedClips:
         return resize_and_normalise(frames, self._recipe)
 
     def __call__(self, files: Sequence[Media], views: Sequence[View] | None = None) -> Loaded:
-        samples, failures = attempt_each(self._sample, shots(files, views, self._recipe), self._threads)
+        samples, failures = attempt_each(self._sample, with_views(files, views, self._recipe), self._threads)
         inputs = self._pipeline(samples) if samples else np.empty((0, *self._recipe.shape), np.float32)
         return Loaded(inputs, failures)
 
-    def _sample(self, shot: Shot) -> Sample:
-        media, view = shot
-        frames = read_frames(media, view.frames, self._limits)
-        height, width = frame_size(frames)
-        region = view.region(width, height)
-        (top, left), (bottom, right) = window = decode_window(region, self._recipe.crop, width, height)
-        region -= window[0]
+    def _sample(self, file: ViewedFile) -> Sample:
+        frames = read_frames(file.media, file.view.frames, self._limits)
+        if len({frame.shape for frame in frames}) > 1:
+            raise MediaError("its frames differ in size, which only the reference loader takes")
+        height, width, _ = frames[0].shape
+        region = file.view.region(width, height)
+        window = decode_window(region, self._recipe.crop, width, height)
+        region -= window[0]  # from the window's corner
+        (top, left), (bottom, right) = window
         kept = np.stack([frame[top:bottom, left:right] for frame in frames])
         return {"frames": np.ascontiguousarray(kept), "region_start": region[0], "region_end": region[1]}
-
-
-def frame_size(frames: Sequence[Array]) -> tuple[int, int]:
-    if len({frame.shape for frame in frames}) > 1:
-        raise MediaError("its frames differ in size, which only the reference loader takes")
-    return frames[0].shape[0], frames[0].shape[1]
 
 
 class DecodedClips:
@@ -60,10 +58,12 @@ class DecodedClips:
     """
 
     def __init__(self, recipe: Recipe, batch_size: int, threads: int, device: Device, limits: Limits) -> None:
-        self._recipe, self._threads, self._limits = recipe, threads, limits
+        self._recipe = recipe
+        self._threads = threads
+        self._limits = limits
         self._decoder = "mixed" if device.is_cuda else "cpu"
         self._pipeline = FedPipeline(self._graph, batch_size, threads, device)
-        self._others = FedClips(recipe, batch_size, threads, device, limits)
+        self._fallback = FedClips(recipe, batch_size, threads, device, limits)
 
     def _graph(self) -> Node:
         frames = fn.decoders.video(
@@ -75,38 +75,52 @@ class DecodedClips:
         return resize_and_normalise(frames, self._recipe)
 
     def __call__(self, files: Sequence[Media], views: Sequence[View] | None = None) -> Loaded:
-        wanted = shots(files, views, self._recipe)
-        described, _ = attempt_each(self._sample, wanted, self._threads)
-        samples = {place: sample for place, sample in enumerate(described) if sample}
-        rows = self._decode(samples)
+        viewed = with_views(files, views, self._recipe)
+        samples, _ = attempt_each(self._sample, viewed, self._threads)
+        rows = self._decode({place: sample for place, sample in enumerate(samples) if sample})
+
         rest = [place for place in range(len(files)) if place not in rows]
-        others = self._others([files[place] for place in rest], [wanted[place][1] for place in rest])
-        rows |= zip([p for i, p in enumerate(rest) if i not in others.failures], others.inputs, strict=True)
-        inputs = np.array([rows[place] for place in sorted(rows)], np.float32).reshape(-1, *self._recipe.shape)
-        return Loaded(inputs, {rest[place]: reason for place, reason in others.failures.items()})
+        fallback = self._fallback([viewed[place].media for place in rest], [viewed[place].view for place in rest])
+        failures = {rest[among_rest]: reason for among_rest, reason in fallback.failures.items()}
+        recovered = [place for place in rest if place not in failures]
+        rows.update(zip(recovered, fallback.inputs, strict=True))
+
+        inputs = np.array([rows[place] for place in sorted(rows)], np.float32)
+        return Loaded(inputs.reshape(-1, *self._recipe.shape), failures)
 
     def _decode(self, samples: dict[int, Sample]) -> dict[int, Array]:
+        """The prepared clips, by their places in the batch. Those that DALI fails on are missing."""
+        if not samples:
+            return {}
         try:
-            return dict(zip(samples, to_numpy(self._pipeline(list(samples.values()))), strict=True)) if samples else {}
+            batch = to_numpy(self._pipeline(list(samples.values())))
         except RuntimeError:
-            # Each clip on its own, so that its pixels do not depend on the company it keeps.
-            alone = [self._decode({place: sample}) for place, sample in samples.items()] if len(samples) > 1 else []
-            return {place: row for found in alone for place, row in found.items()}
+            rows: dict[int, Array] = {}
+            if len(samples) > 1:
+                # Each clip on its own, so that its pixels do not depend on the company it keeps.
+                for place, sample in samples.items():
+                    rows.update(self._decode({place: sample}))
+            return rows
+        return dict(zip(samples, batch, strict=True))
 
-    def _sample(self, shot: Shot) -> Sample | None:
-        media, view = shot
-        if isinstance(media, Path) and media.is_dir():
+    def _sample(self, file: ViewedFile) -> Sample | None:
+        """None for a clip that must take the other path."""
+        if isinstance(file.media, Path) and file.media.is_dir():
             return None
-        with suppress(MediaError):  # the other path meets the same fault, and reports it
-            outline = read_outline(media, self._limits)
-            if outline.reliable and len(outline.shown) == len(outline.times):
-                size = upright_size(media, self._limits)
-                region = None if size is None else view.region(*size)
-                if region is not None:
-                    return {
-                        "encoded": np.frombuffer(read_bytes(media, self._limits.clip_bytes), np.uint8),
-                        "numbers": np.array(view.frames(len(outline.shown)), np.int32),
-                        "region_start": region[0],
-                        "region_end": region[1],
-                    }
-        return None
+        try:
+            outline = read_outline(file.media, self._limits)
+            if not outline.reliable or len(outline.shown) != len(outline.times):
+                return None
+            size = upright_size(file.media, self._limits)
+            if size is None:
+                return None
+            encoded = read_bytes(file.media, self._limits.clip_bytes)
+        except MediaError:
+            return None  # the other path meets the same fault, and reports it
+        region = file.view.region(*size)
+        return {
+            "encoded": np.frombuffer(encoded, np.uint8),
+            "numbers": np.array(file.view.frames(len(outline.shown)), np.int32),
+            "region_start": region[0],
+            "region_end": region[1],
+        }

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 from nvidia.dali import fn, types
-from PIL import ExifTags
+from PIL import ExifTags, Image
 
+from checkpoints.checkpoint import Array
 from checkpoints.recipe import Recipe
 from serving.devices import Device
+from zoo.data.batches import Loaded, attempt_each, to_numpy
 from zoo.data.dali import FedPipeline, Node, Sample, resize_and_normalise
-from zoo.data.loaders import Loaded, Shot, attempt_each, shots, to_numpy
 from zoo.data.media import Limits, Media, read_bytes
 from zoo.data.pictures import decode_image, open_image
-from zoo.data.views import View, decode_window
+from zoo.data.views import View, ViewedFile, decode_window, with_views
 
 # DALI paints the missing part of a cut file grey, so only files with their closing bytes go to it.
 _ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xae\x42\x60\x82"}
@@ -24,7 +25,8 @@ class DaliImages:
     decoder, whose pixels then take the same DALI resize."""
 
     def __init__(self, recipe: Recipe, batch_size: int, threads: int, device: Device, limits: Limits) -> None:
-        self._recipe, self._limits = recipe, limits
+        self._recipe = recipe
+        self._limits = limits
         self._decoder = "mixed" if device.is_cuda else "cpu"
         self._pipeline = FedPipeline(self._graph, batch_size, threads, device)
 
@@ -41,50 +43,47 @@ class DaliImages:
         return resize_and_normalise(images, self._recipe)
 
     def __call__(self, files: Sequence[Media], views: Sequence[View] | None = None) -> Loaded:
-        wanted = shots(files, views, self._recipe)
-        samples, failures = attempt_each(self._sample, wanted)
+        viewed = with_views(files, views, self._recipe)
+        samples, failures = attempt_each(self._sample, viewed)
         try:
             inputs = self._run(samples)
         except RuntimeError:
             # Each file on its own, so that its pixels do not depend on the company it keeps.
-            alone, failures = attempt_each(self._alone, wanted)
-            inputs = np.concatenate([self._run([]), *map(to_numpy, alone)])
+            batches, failures = attempt_each(self._run_alone, viewed)
+            inputs = np.concatenate([self._empty_batch(), *map(to_numpy, batches)])
         return Loaded(inputs, failures)
 
     def _run(self, samples: Sequence[Sample]) -> Any:
-        return self._pipeline(samples) if samples else np.empty((0, *self._recipe.shape), np.float32)
+        return self._pipeline(samples) if samples else self._empty_batch()
 
-    def _alone(self, shot: Shot) -> Any:
+    def _empty_batch(self) -> Array:
+        return np.empty((0, *self._recipe.shape), np.float32)
+
+    def _run_alone(self, file: ViewedFile) -> Any:
         try:
-            return self._run([self._sample(shot)])
+            return self._run([self._sample(file)])
         except RuntimeError:
-            return self._run([self._decoded_sample(*shot)])
+            return self._run([self._decoded_sample(file.media, file.view)])
 
-    def _sample(self, shot: Shot) -> Sample:
-        media, view = shot
-        encoded = read_bytes(media, self._limits.image_bytes)
+    def _sample(self, file: ViewedFile) -> Sample:
+        encoded = read_bytes(file.media, self._limits.image_bytes)
         with open_image(encoded, self._limits) as image:
-            plain = (
-                image.format in _ENDINGS
-                and encoded.endswith(_ENDINGS[image.format])
-                and image.mode in ("RGB", "L")
-                and (
-                    image.getexif().get(ExifTags.Base.Orientation, 1) == 1
-                    if image.format == "JPEG"
-                    else b"eXIf" not in encoded
-                )
-            )
-        return self._describe(encoded, view, *image.size) if plain else self._decoded_sample(encoded, view)
+            suits_dali = _suits_dali(image, encoded)
+        if suits_dali:
+            return self._encoded_sample(encoded, file.view, *image.size)
+        return self._decoded_sample(encoded, file.view)
 
     def _decoded_sample(self, media: Media, view: View) -> Sample:
+        """The reference decoder's pixels, as a PPM file, which DALI only has to copy."""
         pixels = decode_image(media, self._limits)
         height, width, _ = pixels.shape
-        return self._describe(b"P6\n%d %d\n255\n" % (width, height) + pixels.tobytes(), view, width, height)
+        header = b"P6\n%d %d\n255\n" % (width, height)
+        return self._encoded_sample(header + pixels.tobytes(), view, width, height)
 
-    def _describe(self, encoded: bytes, view: View, width: int, height: int) -> Sample:
+    def _encoded_sample(self, encoded: bytes, view: View, width: int, height: int) -> Sample:
         region = view.region(width, height)
         window = decode_window(region, self._recipe.crop, width, height)
-        region -= window[0]
+        region -= window[0]  # from the window's corner
         return {
             "encoded": np.frombuffer(encoded, np.uint8),
             "window_start": window[0],
@@ -92,3 +91,14 @@ class DaliImages:
             "region_start": region[0],
             "region_end": region[1],
         }
+
+
+def _suits_dali(image: Image.Image, encoded: bytes) -> bool:
+    """Whether it is a whole, upright JPEG or PNG file in RGB or grey."""
+    if image.format not in _ENDINGS or not encoded.endswith(_ENDINGS[image.format]):
+        return False
+    if image.mode not in ("RGB", "L"):
+        return False
+    if image.format == "JPEG":
+        return bool(image.getexif().get(ExifTags.Base.Orientation, 1) == 1)
+    return b"eXIf" not in encoded  # to find a PNG file's EXIF, Pillow would decode it

@@ -1,6 +1,6 @@
 """The endless, seeded stream of training batches. A batch is a function of its step, so any step can come first."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -10,12 +10,13 @@ import numpy as np
 from checkpoints.checkpoint import Array
 from checkpoints.recipe import Recipe
 from serving.devices import Device
+from zoo.core.cluster import Cluster
+from zoo.data.batches import Loaded
 from zoo.data.dataset import Dataset
 from zoo.data.iterator import to_paddle
-from zoo.data.loaders import Loaded, in_batches, open_dali
+from zoo.data.loaders import DaliLoader, in_batches, open_dali
 from zoo.data.media import DataError
 from zoo.data.views import RandomView
-from zoo.runtime.cluster import Cluster
 
 _ATTEMPTS = 20
 
@@ -43,26 +44,28 @@ class Feed:
         return list(range(first, first + self.batch_size))
 
     def index(self, position: int) -> int:
+        """The sample at a place in the stream."""
         epoch, place = divmod(position, len(self.dataset))
         return int(_order(self.seed, epoch, len(self.dataset))[place])
 
     def batches(self, steps: range, threads: int, device: Device) -> Iterator[tuple[Any, Array]]:
         """Each step's inputs as a Paddle tensor, and its labels."""
         loader = open_dali(self.recipe, self.batch_size, threads, device)
-
-        def load(step: Sequence[int]) -> tuple[Loaded, Array]:
-            positions = self.positions(step[0])
-            indices = [self.index(position) for position in positions]
-            views = [RandomView(self.recipe, (self.seed, p), self.min_area, self.flip) for p in positions]
-            for attempt in range(_ATTEMPTS):
-                loaded = loader([self.dataset.path(index) for index in indices], views)
-                if not loaded.failures:
-                    return loaded, self.dataset.labels[indices].astype(np.int64)
-                for place, reason in loaded.failures.items():
-                    self.skipped[self.dataset.files[indices[place]]] = reason
-                    indices[place] = int(np.random.default_rng((positions[place], attempt)).integers(len(self.dataset)))
-            file, reason = next(iter(self.skipped.items()))
-            raise DataError(f"too many files cannot be read to fill a batch, such as {file}: {reason}")
-
-        for _, (loaded, labels) in in_batches(load, steps, 1):
+        for _, (loaded, labels) in in_batches(lambda one_step: self._load(loader, one_step[0]), steps, size=1):
             yield to_paddle(loaded.batch), labels
+
+    def _load(self, loader: DaliLoader, step: int) -> tuple[Loaded, Array]:
+        """A full batch and its labels. A sample drawn at random takes the place of one that cannot be read."""
+        positions = self.positions(step)
+        indices = [self.index(position) for position in positions]
+        views = [RandomView(self.recipe, (self.seed, position), self.min_area, self.flip) for position in positions]
+        for attempt in range(_ATTEMPTS):
+            loaded = loader([self.dataset.path(index) for index in indices], views)
+            if not loaded.failures:
+                return loaded, self.dataset.labels[indices].astype(np.int64)
+            for place, reason in loaded.failures.items():
+                self.skipped[self.dataset.files[indices[place]]] = reason
+                random = np.random.default_rng((positions[place], attempt))
+                indices[place] = int(random.integers(len(self.dataset)))
+        file, reason = next(iter(self.skipped.items()))
+        raise DataError(f"too many files cannot be read to fill a batch, such as {file}: {reason}")

@@ -4,9 +4,7 @@ import importlib.util
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -16,44 +14,24 @@ from checkpoints.recipe import Recipe
 from serving.cpu import keep_freed_memory
 from serving.devices import CPU, Device
 from serving.errors import MissingPackageError
+from zoo.data.batches import Loaded as Loaded
+from zoo.data.batches import attempt_each
 from zoo.data.clips import read_frames
-from zoo.data.media import FILE_LIMITS, Limits, Media, MediaError
+from zoo.data.media import FILE_LIMITS, Limits, Media
 from zoo.data.pictures import decode_image, prepare
-from zoo.data.views import CentreView, View
+from zoo.data.views import View
 
 LOADERS = ("dali", "reference")
 DEFAULT_LOADER = "dali"
 T = TypeVar("T")
 U = TypeVar("U")
 
-
-@dataclass(frozen=True)
-class Loaded:
-    batch: Any
-    """One row for each file that loaded, in the order given: an array, or DALI's batch where it lies."""
-    failures: dict[int, str]
-    """The reason for each file that did not, by its position."""
-
-    @cached_property
-    def inputs(self) -> Array:
-        return to_numpy(self.batch)
-
-
-def to_numpy(batch: Any) -> Array:
-    return np.asarray(batch if isinstance(batch, np.ndarray) else batch.as_cpu().as_tensor())
-
-
 Loader = Callable[[Sequence[Media]], Loaded]
-Shot = tuple[Media, View]
 
 
 class DaliLoader(Protocol):
     def __call__(self, files: Sequence[Media], views: Sequence[View] | None = None) -> Loaded:
         """Without `views`, each file is seen as the recipe says."""
-
-
-def shots(files: Sequence[Media], views: Sequence[View] | None, recipe: Recipe) -> list[Shot]:
-    return list(zip(files, views or [CentreView(recipe)] * len(files), strict=True))
 
 
 def check_loader(name: str) -> None:
@@ -80,48 +58,37 @@ def open_loader(
 def open_dali(
     recipe: Recipe, batch_size: int, threads: int, device: Device = CPU, limits: Limits = FILE_LIMITS
 ) -> DaliLoader:
+    # These import DALI, which the reference loader does without.
     from zoo.data.dali_clips import DecodedClips, FedClips
     from zoo.data.dali_images import DaliImages
 
     keep_freed_memory()
-    device = device if device.is_cuda else CPU
-    clips = FedClips if device == CPU else DecodedClips
-    return (DaliImages if recipe.frames is None else clips)(recipe, batch_size, threads, device, limits)
+    if not device.is_cuda:
+        device = CPU
+    if not recipe.is_video:
+        return DaliImages(recipe, batch_size, threads, device, limits)
+    if device.is_cuda:
+        return DecodedClips(recipe, batch_size, threads, device, limits)
+    return FedClips(recipe, batch_size, threads, device, limits)
 
 
 class ReferenceLoader:
     """Follows the recipe to the pixel, with the libraries that the publishers used."""
 
     def __init__(self, recipe: Recipe, threads: int, limits: Limits) -> None:
-        self._recipe, self._threads, self._limits = recipe, threads, limits
+        self._recipe = recipe
+        self._threads = threads
+        self._limits = limits
 
     def __call__(self, files: Sequence[Media]) -> Loaded:
         samples, failures = attempt_each(self._sample, files, self._threads)
         return Loaded(np.array(samples, np.float32).reshape(-1, *self._recipe.shape), failures)
 
     def _sample(self, media: Media) -> Array:
-        if self._recipe.frames is None:
+        if not self._recipe.is_video:
             return prepare(decode_image(media, self._limits), self._recipe)
         frames = read_frames(media, self._recipe.frame_numbers, self._limits, seek=False)
         return np.stack([prepare(frame, self._recipe) for frame in frames])
-
-
-def attempt_each(work: Callable[[U], T], files: Sequence[U], threads: int = 1) -> tuple[list[T], dict[int, str]]:
-    """The results for the files that `work` can read, and the reasons for the others by position."""
-
-    def attempt(media: U) -> T | MediaError:
-        try:
-            return work(media)
-        except MediaError as error:
-            return error
-
-    if min(threads, len(files)) > 1:
-        with ThreadPoolExecutor(threads) as pool:
-            outcomes = list(pool.map(attempt, files))
-    else:
-        outcomes = list(map(attempt, files))
-    failures = {place: str(outcome) for place, outcome in enumerate(outcomes) if isinstance(outcome, MediaError)}
-    return [outcome for outcome in outcomes if not isinstance(outcome, MediaError)], failures
 
 
 def in_batches(load: Callable[[Sequence[T]], U], items: Sequence[T], size: int) -> Iterator[tuple[Sequence[T], U]]:

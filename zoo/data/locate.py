@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from zoo.data.media import IMAGE_SUFFIXES, MEDIA_SUFFIXES, VIDEO_SUFFIXES, DataError
@@ -12,6 +13,9 @@ from zoo.data.media import IMAGE_SUFFIXES, MEDIA_SUFFIXES, VIDEO_SUFFIXES, DataE
 MAX_DEPTH = 16
 MAX_ENTRIES = 20_000_000
 _PUBLIC_ID = re.compile(r"(ilsvrc2012_val_\d{8})|([\w-]{11})_\d{6}_\d{6}")
+
+_Identity = tuple[int, int]
+"""A folder's device and inode."""
 
 
 def suffix(name: str) -> str:
@@ -28,8 +32,11 @@ def stem(path: str) -> str:
 
 def public_id(path: str) -> str | None:
     """The ImageNet validation name or the YouTube id in a path, which identifies it in any folder."""
-    found = _PUBLIC_ID.fullmatch(stem(path))
-    return (found[1] or found[2]) if found else None
+    match = _PUBLIC_ID.fullmatch(stem(path))
+    if match is None:
+        return None
+    imagenet_name, youtube_id = match.groups()
+    return imagenet_name or youtube_id
 
 
 def walk_media(root: Path, video: bool, ignored: list[str] | None = None) -> Iterator[str]:
@@ -37,16 +44,48 @@ def walk_media(root: Path, video: bool, ignored: list[str] | None = None) -> Ite
 
     Hidden entries are passed over, and other files are added to `ignored`.
     """
+    wanted = _sample_suffixes(video)
+    for folder in _walk(root):
+        samples = [folder.prefix + name for name in folder.files if suffix(name) in wanted]
+        if video and not samples and folder.could_be_a_clip():
+            yield folder.prefix.removesuffix("/")
+        elif ignored is not None and len(samples) < len(folder.files):
+            ignored += [folder.prefix + name for name in folder.files if suffix(name) not in wanted]
+        yield from samples
+
+
+def _sample_suffixes(video: bool) -> frozenset[str]:
+    return VIDEO_SUFFIXES if video else IMAGE_SUFFIXES
+
+
+@dataclass(frozen=True)
+class _Folder:
+    prefix: str
+    """Its path from the root, with a final slash. The root's own is empty."""
+    files: list[str]
+    has_subfolders: bool
+
+    def could_be_a_clip(self) -> bool:
+        """A folder of frames lies below the root, and holds images and no folders."""
+        if not self.prefix or self.has_subfolders:
+            return False
+        return any(suffix(name) in IMAGE_SUFFIXES for name in self.files)
+
+
+def _walk(root: Path) -> Iterator[_Folder]:
+    """`root` and the folders below it, through links, without hidden entries."""
     entries = 0
-    pending: list[tuple[str, tuple[tuple[int, int], ...]]] = [("", ())]
+    pending: list[tuple[str, tuple[_Identity, ...]]] = [("", ())]
     while pending:
         prefix, ancestors = pending.pop()
         status = (root / prefix).stat()
-        if (identity := (status.st_dev, status.st_ino)) in ancestors:
+        identity = (status.st_dev, status.st_ino)
+        if identity in ancestors:
             continue  # a link back to a folder above
         if len(ancestors) > MAX_DEPTH or entries > MAX_ENTRIES:
             raise DataError(f"{root} is over the limit of {MAX_DEPTH} folders deep or {MAX_ENTRIES:,} files")
-        files, leaf = [], True
+        files = []
+        has_subfolders = False
         with os.scandir(root / prefix) as scan:
             for entry in scan:
                 entries += 1
@@ -54,16 +93,10 @@ def walk_media(root: Path, video: bool, ignored: list[str] | None = None) -> Ite
                     continue
                 if entry.is_dir():
                     pending.append((f"{prefix}{entry.name}/", (*ancestors, identity)))
-                    leaf = False
+                    has_subfolders = True
                 else:
                     files.append(entry.name)
-        wanted = VIDEO_SUFFIXES if video else IMAGE_SUFFIXES
-        samples = [prefix + name for name in files if suffix(name) in wanted]
-        if video and prefix and leaf and not samples and any(suffix(name) in IMAGE_SUFFIXES for name in files):
-            yield prefix[:-1]
-        elif ignored is not None and len(samples) < len(files):
-            ignored += [prefix + name for name in files if suffix(name) not in wanted]
-        yield from samples
+        yield _Folder(prefix, files, has_subfolders)
 
 
 def locate(root: Path, names: list[str], video: bool, apart: bool) -> tuple[list[str | None], list[str]]:
@@ -73,57 +106,89 @@ def locate(root: Path, names: list[str], video: bool, apart: bool) -> tuple[list
     the folders must agree as far as both go, unless the name is a public id or, for a list that lies
     `apart` from its media, all rows share one folder.
     """
-    listings: dict[str, frozenset[str]] = {}
-
-    def exists(name: str) -> bool:
-        folder, slash, base = name.rpartition("/")
-        if (key := folder + slash) not in listings:
-            try:
-                listings[key] = frozenset(os.listdir(root / key))  # noqa: PTH208
-            except (OSError, ValueError):
-                listings[key] = frozenset()
-        return base in listings[key]
-
-    found: list[str | None] = [name if exists(name) else None for name in names]
-    absent = [place for place, name in enumerate(found) if name is None]
+    listings = _Listings(root)
+    paths = [name if listings.has(name) else None for name in names]
+    absent = [place for place, path in enumerate(paths) if path is None]
+    if not absent:
+        return paths, []
     if 2 * len(absent) < len(names) and not apart:
-        # The list is evidently right about the layout, so only look in the folder that it names.
-        on_disk = [folder + base for folder in {_folder(names[place]) for place in absent} for base in listings[folder]]
-        on_disk = [name for name in on_disk if suffix(name) in (VIDEO_SUFFIXES if video else IMAGE_SUFFIXES)]
+        # The list is evidently right about the layout, so only look in the folders that it names.
+        folders = {_folder(names[place]) for place in absent}
+        beside = [folder + entry for folder in folders for entry in listings.of(folder)]
+        on_disk = [path for path in beside if suffix(path) in _sample_suffixes(video)]
     else:
-        on_disk = list(walk_media(root, video)) if absent else []
-    taken = set(found)
-    by_stem: dict[str, list[str]] = {}
-    for name in on_disk:
-        if name not in taken:
-            for key in {stem(name), public_id(name) or stem(name)}:
-                by_stem.setdefault(key, []).append(name)
-    one_folder = apart and bool(by_stem) and len({_folder(name) for name in names}) == 1
-    for place in absent if by_stem else []:
-        name = names[place]
-        options = by_stem.get(stem(name)) or by_stem.get(public_id(name) or "", [])
-        agreeing = [option for option in options if _folders_agree(name, option)]
-        if not agreeing and (one_folder or public_id(name)):
-            agreeing = options
-        if len(agreeing) > 1:
-            agreeing = [option for option in agreeing if suffix(option) == suffix(name)] or agreeing
-        if len(agreeing) > 1:
-            raise DataError(f"{name} could be {' or '.join(sorted(agreeing)[:2])} in {root}: give its full path")
-        found[place] = agreeing[0] if agreeing else None
-    moved = [place for place in absent if found[place]]
-    for shared, count in Counter(found[place] for place in moved).most_common(1):
-        if count > 1:
-            raise DataError(f"{count} different rows of the list could all mean {root / str(shared)}")
-    notes = [f"{len(moved):,} files were found by name, such as {names[p]} at {found[p]}" for p in moved[:1]]
-    return found, notes
+        on_disk = list(walk_media(root, video))
+    taken = set(paths)
+    unclaimed = _by_stem([path for path in on_disk if path not in taken])
+    if not unclaimed:
+        return paths, []
+    any_folder = apart and len({_folder(name) for name in names}) == 1
+    for place in absent:
+        paths[place] = _match(root, names[place], unclaimed, any_folder)
+    moved = [place for place in absent if paths[place]]
+    if not moved:
+        return paths, []
+    [(commonest, count)] = Counter(paths[place] for place in moved).most_common(1)
+    if count > 1:
+        raise DataError(f"{count} different rows of the list could all mean {root / str(commonest)}")
+    example = moved[0]
+    return paths, [f"{len(moved):,} files were found by name, such as {names[example]} at {paths[example]}"]
 
 
-def _folder(name: str) -> str:
-    return name[: name.rfind("/") + 1]
+class _Listings:
+    """What the folders below a root hold. Each is read once, which is far faster than asking for every file."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._entries: dict[str, frozenset[str]] = {}
+
+    def of(self, folder: str) -> frozenset[str]:
+        if folder not in self._entries:
+            try:
+                self._entries[folder] = frozenset(os.listdir(self._root / folder))  # noqa: PTH208
+            except (OSError, ValueError):
+                self._entries[folder] = frozenset()
+        return self._entries[folder]
+
+    def has(self, path: str) -> bool:
+        folder, slash, name = path.rpartition("/")
+        return name in self.of(folder + slash)
+
+
+def _by_stem(paths: list[str]) -> dict[str, list[str]]:
+    """Each path under its stem, and under its public id if it has one."""
+    groups: dict[str, list[str]] = {}
+    for path in paths:
+        for key in {stem(path), public_id(path) or stem(path)}:
+            groups.setdefault(key, []).append(path)
+    return groups
+
+
+def _match(root: Path, name: str, by_stem: dict[str, list[str]], any_folder: bool) -> str | None:
+    """The one file that a listed `name` can mean, if there is any."""
+    namesakes = by_stem.get(stem(name)) or by_stem.get(public_id(name) or "", [])
+    matches = [path for path in namesakes if _folders_agree(name, path)]
+    if not matches and (any_folder or public_id(name)):
+        matches = namesakes
+    if len(matches) > 1:
+        same_suffix = [path for path in matches if suffix(path) == suffix(name)]
+        matches = same_suffix or matches
+    if len(matches) > 1:
+        raise DataError(f"{name} could be {' or '.join(sorted(matches)[:2])} in {root}: give its full path")
+    return matches[0] if matches else None
+
+
+def _folder(path: str) -> str:
+    return path[: path.rfind("/") + 1]
 
 
 def _folders_agree(listed: str, actual: str) -> bool:
-    first, second = (
-        unicodedata.normalize("NFC", name).casefold().replace("_", " ").split("/")[-2::-1] for name in (listed, actual)
-    )
-    return all(a == b for a, b in zip(first, second, strict=False))
+    """From the file outwards, as far as both paths go."""
+    pairs = zip(_folders_outwards(listed), _folders_outwards(actual), strict=False)
+    return all(listed_folder == actual_folder for listed_folder, actual_folder in pairs)
+
+
+def _folders_outwards(path: str) -> list[str]:
+    plain = unicodedata.normalize("NFC", path).casefold().replace("_", " ")
+    *folders, _ = plain.split("/")
+    return folders[::-1]

@@ -24,8 +24,9 @@ _PILLOW_FILTERS = {
 def open_image(encoded: bytes, limits: Limits) -> Iterator[Image.Image]:
     """An image with only its header read. Whatever goes wrong with it inside is a MediaError."""
     Image.init()
+    formats = [name for name in _FORMATS if name in Image.OPEN]
     try:
-        with Image.open(io.BytesIO(encoded), formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
+        with Image.open(io.BytesIO(encoded), formats=formats) as image:
             limits.check_size(*image.size)
             yield image
     except MediaError:
@@ -44,7 +45,8 @@ def decode_image(media: Media, limits: Limits = FILE_LIMITS) -> Array:
         image.load()
         upright = ImageOps.exif_transpose(image) if image.getexif() else image
         if upright.mode.startswith("I"):  # Pillow's own conversion clips 16 bits instead of scaling them
-            upright = Image.fromarray(np.round(np.asarray(upright).clip(0, 65535) / 257).astype(np.uint8))
+            scaled = np.asarray(upright).clip(0, 65535) / 257
+            upright = Image.fromarray(np.round(scaled).astype(np.uint8))
         elif upright.mode == "P":
             upright = upright.convert("RGBA")
         return np.asarray(upright.convert("RGB"))
@@ -52,7 +54,8 @@ def decode_image(media: Media, limits: Limits = FILE_LIMITS) -> Array:
 
 def prepare(pixels: Array, recipe: Recipe) -> Array:
     """One picture [H, W, 3] as the network takes it: float32 [3, crop, crop]."""
-    size = recipe.resized(pixels.shape[1], pixels.shape[0])
+    height, width = pixels.shape[:2]
+    size = recipe.resized(width, height)
     if recipe.filter == "opencv-linear":
         import cv2
 
@@ -60,7 +63,10 @@ def prepare(pixels: Array, recipe: Recipe) -> Array:
     else:
         resized = np.asarray(Image.fromarray(pixels).resize(size, _PILLOW_FILTERS[recipe.filter]))
     left, top = recipe.corner(*size)
-    crop = resized[top : top + recipe.crop, left : left + recipe.crop, :: -1 if recipe.channels == "bgr" else 1]
-    mean, std = (np.array(values, np.float32)[:, None, None] for values in (recipe.mean, recipe.std))
+    crop = resized[top : top + recipe.crop, left : left + recipe.crop]
+    if recipe.channels == "bgr":
+        crop = crop[:, :, ::-1]
+    mean = np.array(recipe.mean, np.float32)[:, None, None]
+    std = np.array(recipe.std, np.float32)[:, None, None]
     planes = np.ascontiguousarray(crop.transpose(2, 0, 1), np.float32)
     return np.asarray((planes / np.float32(recipe.divisor) - mean) / std)

@@ -22,16 +22,18 @@ def smoke_sample(card: Card, scratch: Path) -> Dataset:
     if package is None or package.origin is None:
         raise MissingPackageError("scikit-image")
     photos = Path(package.origin).with_name("data")
-    if card.recipe.frames is not None:
-        clips = [f"{Path(name).stem}.mp4" for name in list(LABELS)[:2]]
-        for clip, name in zip(clips, LABELS, strict=False):
-            write_clip(scratch / clip, panning(decode_image(photos / name), 30, 340, 256))
-        return Dataset(scratch, clips, np.full(len(clips), NO_LABEL), (f"{_NOTICE}; its clips pan across photos",))
+    if card.recipe.is_video:
+        clips = []
+        for photo in list(LABELS)[:2]:
+            frames = panning(decode_image(photos / photo), count=30, width=340, height=256)
+            clip = write_clip(scratch / f"{Path(photo).stem}.mp4", frames)
+            clips.append(clip.name)
+        return _unlabelled(scratch, clips, f"{_NOTICE}; its clips pan across photos")
     if card.classes == "imagenet-1k":
-        return Dataset(
-            photos,
-            list(LABELS),
-            np.array(list(LABELS.values())),
-            (f"{_NOTICE}; its photos are model-labelled",),
-        )
-    return Dataset(photos, list(LABELS), np.full(len(LABELS), NO_LABEL), (_NOTICE,))
+        labels = np.array(list(LABELS.values()))
+        return Dataset(photos, list(LABELS), labels, notes=(f"{_NOTICE}; its photos are model-labelled",))
+    return _unlabelled(photos, list(LABELS), _NOTICE)
+
+
+def _unlabelled(root: Path, files: list[str], note: str) -> Dataset:
+    return Dataset(root, files, np.full(len(files), NO_LABEL), notes=(note,))

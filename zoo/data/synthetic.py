@@ -40,27 +40,33 @@ def write_photos(folder: Path, count: int, seed: int = 0) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     files = [folder / f"{number:05d}.jpg" for number in range(count)]
     for number, file in enumerate(files):
-        pixels = photo_like(random, *_IMAGENET_SIZES[number % len(_IMAGENET_SIZES)])
-        Image.fromarray(pixels).save(file, quality=96, subsampling=0 if number % 4 else 2)
+        width, height = _IMAGENET_SIZES[number % len(_IMAGENET_SIZES)]
+        subsampling = "4:2:0" if number % 4 == 0 else "4:4:4"
+        Image.fromarray(photo_like(random, width, height)).save(file, quality=96, subsampling=subsampling)
     return files
 
 
 def panning(picture: Array, count: int, width: int, height: int) -> Iterator[Array]:
     """The frames of a camera that moves across `picture` from corner to corner."""
+    spare_height = picture.shape[0] - height
+    spare_width = picture.shape[1] - width
     for number in range(count):
-        top, left = (spare * number // count for spare in (picture.shape[0] - height, picture.shape[1] - width))
+        top = spare_height * number // count
+        left = spare_width * number // count
         yield picture[top : top + height, left : left + width]
 
 
 def write_clip(path: Path, frames: Iterable[Array], codec: str = "libx264") -> Path:
     """A clip at 30 frames a second, with the encoder's usual keyframes and B-frames."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    options = {"preset": "veryfast"} if "x26" in codec else {}
     with av.open(str(path.absolute()), "w") as container:
-        stream: Any = container.add_stream(codec, rate=30, options={"preset": "veryfast"} if "x26" in codec else {})
+        stream: Any = container.add_stream(codec, rate=30, options=options)
         for number, pixels in enumerate(frames):
-            if not number:
+            if number == 0:
                 stream.height, stream.width = pixels.shape[:2]
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")))
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
+            container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path
 
@@ -68,7 +74,8 @@ def write_clip(path: Path, frames: Iterable[Array], codec: str = "libx264") -> P
 def write_clips(folder: Path, count: int, seed: int = 0) -> list[Path]:
     """Ten seconds of H.264 each, at the 340x256 to which Kinetics is usually scaled."""
     random = np.random.default_rng(seed)
-    return [
-        write_clip(folder / f"{number:05d}.mp4", panning(photo_like(random, 940, 556), 300, 340, 256))
-        for number in range(count)
-    ]
+    clips = []
+    for number in range(count):
+        frames = panning(photo_like(random, 940, 556), count=300, width=340, height=256)
+        clips.append(write_clip(folder / f"{number:05d}.mp4", frames))
+    return clips

@@ -26,13 +26,7 @@ def read_text(path: Path) -> str:
     for signature, what in _SIGNATURES.items():
         if raw.startswith(signature):
             raise DataError(f"{path} is {what}")
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif 0 in raw[:2]:
-        encodings = ["utf-16-be" if raw[0] == 0 else "utf-16-le"]
-    else:
-        encodings = ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
+    for encoding in _likely_encodings(raw):
         try:
             text = raw.decode(encoding)
         except UnicodeDecodeError:
@@ -42,13 +36,29 @@ def read_text(path: Path) -> str:
     raise DataError(f"{path} is not text in a known encoding: save it as UTF-8")
 
 
+def _likely_encodings(raw: bytes) -> list[str]:
+    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return ["utf-16"]
+    # Without a mark, UTF-16 shows in the zero half of its first character.
+    if raw[:1] == b"\0":
+        return ["utf-16-be"]
+    if raw[1:2] == b"\0":
+        return ["utf-16-le"]
+    return ["utf-8-sig", "cp1252"]
+
+
 def content_lines(path: Path, text: str) -> tuple[list[int], list[str]]:
     """The lines that say something, and their numbers. Blank rows and `# comments` do not."""
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     if max(map(len, lines)) > MAX_LINE:
         raise DataError(f"{path} has a line of over {MAX_LINE:,} characters, so it is not a list of files")
-    numbers = [n for n, line in enumerate(lines, 1) if line.strip(_FILLER) and not line.startswith("# ")]
-    return numbers, [lines[n - 1].strip(" \xa0\ufeff") for n in numbers]
+    numbers = []
+    contents = []
+    for number, line in enumerate(lines, 1):
+        if line.strip(_FILLER) and not line.startswith("# "):
+            numbers.append(number)
+            contents.append(line.strip(" \xa0\ufeff"))
+    return numbers, contents
 
 
 def simplify(name: str) -> str:

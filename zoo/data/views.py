@@ -1,15 +1,24 @@
 """Which part of a file a model gets to see: the recipe's centre, or a random one for training."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from checkpoints.checkpoint import Array
 from checkpoints.recipe import Recipe
+from zoo.data.media import Media
 
 _CLIP_SCALES = (1.0, 0.875, 0.75, 0.66)
+# A clip's crop has a (width, height) of these shares of its short side: one scale, or two neighbouring ones.
+_CLIP_CROPS = [
+    (width, height)
+    for width_place, width in enumerate(_CLIP_SCALES)
+    for height_place, height in enumerate(_CLIP_SCALES)
+    if abs(width_place - height_place) <= 1
+]
 
 
 class View(Protocol):
@@ -48,36 +57,59 @@ class RandomView:
 
     def region(self, width: int, height: int) -> Array:
         random = np.random.default_rng((*self.seed, 0))
-        wide, high = (
-            self._clip_size(random, min(width, height)) if self.recipe.frames else self._size(random, width, height)
-        )
-        top, left = random.uniform(0, height - high), random.uniform(0, width - wide)
-        sides = (left + wide, left) if self.flip and random.random() < 0.5 else (left, left + wide)
-        return np.array([[top, sides[0]], [top + high, sides[1]]], np.float32)
+        if self.recipe.is_video:
+            crop_width, crop_height = self._clip_crop(random, min(width, height))
+        else:
+            crop_width, crop_height = self._picture_crop(random, width, height)
+        top = random.uniform(0, height - crop_height)
+        left = random.uniform(0, width - crop_width)
+        bottom = top + crop_height
+        right = left + crop_width
+        if self.flip and random.random() < 0.5:
+            left, right = right, left
+        return np.array([[top, left], [bottom, right]], np.float32)
 
     def frames(self, count: int) -> list[int]:
         wanted = self.recipe.frames or 1
         offsets = np.random.default_rng((*self.seed, 1)).random(wanted)
         return [int(count * (segment + offset) / wanted) for segment, offset in enumerate(offsets)]
 
-    def _size(self, random: np.random.Generator, width: int, height: int) -> tuple[float, float]:
+    def _picture_crop(self, random: np.random.Generator, width: int, height: int) -> tuple[float, float]:
         for _ in range(10):
-            area, aspect = width * height * random.uniform(self.min_area, 1), (4 / 3) ** random.uniform(-1, 1)
-            wide, high = math.sqrt(area * aspect), math.sqrt(area / aspect)
-            if 1 <= wide <= width and 1 <= high <= height:
-                return wide, high
+            area = width * height * random.uniform(self.min_area, 1)
+            aspect = (4 / 3) ** random.uniform(-1, 1)
+            crop_width = math.sqrt(area * aspect)
+            crop_height = math.sqrt(area / aspect)
+            if 1 <= crop_width <= width and 1 <= crop_height <= height:
+                return crop_width, crop_height
         return min(width, height * 4 / 3), min(height, width * 4 / 3)
 
-    def _clip_size(self, random: np.random.Generator, short: int) -> tuple[float, float]:
-        pairs = [(a, b) for i, a in enumerate(_CLIP_SCALES) for j, b in enumerate(_CLIP_SCALES) if abs(i - j) <= 1]
-        wide, high = pairs[random.integers(len(pairs))]
-        return short * wide, short * high
+    def _clip_crop(self, random: np.random.Generator, short_side: int) -> tuple[float, float]:
+        width_share, height_share = _CLIP_CROPS[random.integers(len(_CLIP_CROPS))]
+        return short_side * width_share, short_side * height_share
+
+
+class ViewedFile(NamedTuple):
+    """A file, and the view of it that the model gets."""
+
+    media: Media
+    view: View
+
+
+def with_views(files: Sequence[Media], views: Sequence[View] | None, recipe: Recipe) -> list[ViewedFile]:
+    """Without `views`, each file is seen as the recipe says."""
+    if not views:
+        views = [CentreView(recipe)] * len(files)
+    return [ViewedFile(media, view) for media, view in zip(files, views, strict=True)]
 
 
 def decode_window(region: Array, crop: int, width: int, height: int) -> Array:
     """The whole pixels that resizing `region` reads: the region and the reach of the widest filter."""
     (top, left), (bottom, right) = region.tolist()
-    left, right = min(left, right), max(left, right)
-    margin = math.ceil(2 * max(1.0, (bottom - top) / crop, (right - left) / crop)) + 1
-    start = max(int(top) - margin, 0), max(int(left) - margin, 0)
-    return np.array([start, (min(math.ceil(bottom) + margin, height), min(math.ceil(right) + margin, width))], np.int32)
+    if left > right:  # mirrored
+        left, right = right, left
+    shrink = max(1.0, (bottom - top) / crop, (right - left) / crop)
+    margin = math.ceil(2 * shrink) + 1
+    start = (max(int(top) - margin, 0), max(int(left) - margin, 0))
+    end = (min(math.ceil(bottom) + margin, height), min(math.ceil(right) + margin, width))
+    return np.array([start, end], np.int32)

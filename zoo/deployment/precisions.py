@@ -1,6 +1,8 @@
 """The exports that each precision serves. INT8 and TensorRT need legacy programs, so a worker writes them."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from checkpoints.card import Card
 from checkpoints.checkpoint import Array
@@ -9,47 +11,52 @@ from checkpoints.weights import Weights
 from serving.devices import Device
 from serving.paddle_import import import_paddle
 from serving.programs import write_names
-from zoo.runtime.modes import static_graph
+from zoo.core.modes import static_graph
 from zoo.runtime.program import INPUT, LOGITS, PROBABILITIES, save_program
 from zoo.runtime.workers import Worker
 
 TENSORRT = "tensorrt-fp16"
+_CALIBRATION_BATCH = 4
+_EXPORT_SECONDS = 1800
 
 
 def precisions_of(device: Device) -> tuple[str, ...]:
-    return ("bfloat16", "int8") if device.is_cpu else (TENSORRT,) if device.is_cuda else ("float16",)
+    """Those below float32 that are worth trying on a device."""
+    if device.is_cpu:
+        return ("bfloat16", "int8")
+    return (TENSORRT,) if device.is_cuda else ("float16",)
 
 
 def write_program(card: Card, weights: Weights, precision: str, calibration: Array | None, folder: Path) -> None:
-    if precision not in ("int8", TENSORRT):
+    """`calibration` holds prepared samples, and is for INT8 only."""
+    if precision == "int8":
+        with Worker(mode="legacy") as worker:
+            worker.call(_write_quantised, card, weights, calibration, folder, seconds=_EXPORT_SECONDS)
+    elif precision == TENSORRT:
+        with Worker(mode="legacy") as worker:
+            worker.call(save_program, card, weights, folder, seconds=_EXPORT_SECONDS)
+    else:
         save_program(card, weights, folder)
-        return
-    with Worker(mode="legacy") as worker:
-        worker.call(_legacy_program, card, weights, calibration if precision == "int8" else None, folder, seconds=1800)
 
 
-def _legacy_program(card: Card, weights: Weights, calibration: Array | None, folder: Path) -> None:
-    source = folder if calibration is None else folder.with_name(f".{folder.name}-float")
-    save_program(card, weights, source)
-    if calibration is None:
-        return
+def _write_quantised(card: Card, weights: Weights, calibration: Array, folder: Path) -> None:
+    float_folder = folder.with_name(f".{folder.name}-float")
+    save_program(card, weights, float_folder)
     paddle = import_paddle()
     try:
         from paddle.static.quantization import PostTrainingQuantization
     except ImportError:
         raise ZooError(f"Paddle {paddle.__version__} has no post-training quantisation") from None
 
-    batches = [{INPUT: calibration[start : start + 4]} for start in range(0, len(calibration), 4)]
-    # It insists on a DataLoader, and only calls it and counts it.
-    methods = {"__init__": lambda _: None, "__call__": lambda _: iter(batches), "__len__": lambda _: len(batches)}
-    with static_graph(scope := paddle.static.Scope(), paddle.static.Program()):
+    scope = paddle.static.Scope()
+    with static_graph(scope, paddle.static.Program()):
         quantisation = PostTrainingQuantization(
             paddle.static.Executor(paddle.CPUPlace()),
-            str(source),
+            str(float_folder),
             scope,
             "model.pdmodel",
             "model.pdiparams",
-            data_loader=type("Calibration", (paddle.io.DataLoader,), methods)(),
+            data_loader=_calibration_loader(calibration),
             algo="hist",
             quantizable_op_type=["conv2d"],
             onnx_format=True,
@@ -57,3 +64,22 @@ def _legacy_program(card: Card, weights: Weights, calibration: Array | None, fol
         quantisation.quantize()
         quantisation.save_quantized_model(str(folder), "model.pdmodel", "model.pdiparams")
     write_names(folder, [INPUT], [LOGITS, PROBABILITIES])
+
+
+def _calibration_loader(samples: Array) -> Any:
+    paddle = import_paddle()
+    starts = range(0, len(samples), _CALIBRATION_BATCH)
+
+    class CalibrationBatches(paddle.io.DataLoader):  # type: ignore[misc, name-defined]
+        """Paddle's quantiser insists on a DataLoader, and only calls it and counts it."""
+
+        def __init__(self) -> None:
+            self.batches = [{INPUT: samples[start : start + _CALIBRATION_BATCH]} for start in starts]
+
+        def __call__(self) -> Iterator[dict[str, Array]]:
+            return iter(self.batches)
+
+        def __len__(self) -> int:
+            return len(self.batches)
+
+    return CalibrationBatches()

@@ -1,4 +1,7 @@
-"""A plain Triton Python model: encoded files in, a card's prepared input out. It needs DALI, and no Paddle."""
+"""A plain Triton Python model: encoded files in, a card's prepared input out. It needs DALI, and no Paddle.
+
+Exported repositories import this module by name, so it stays where it is.
+"""
 
 import json
 from dataclasses import asdict
@@ -8,42 +11,56 @@ from typing import Any
 import numpy as np
 import triton_python_backend_utils as triton
 
-from checkpoints.recipe import Recipe
+from checkpoints.errors import ZooError
 from serving.backend import error_response
 from zoo.data.loaders import open_loader
 from zoo.data.media import Limits
-from zoo.deployment.ensemble import FILE, RECIPE, RECIPE_FORMAT, SERVED_LIMITS
+from zoo.deployment.ensemble import FILE, SERVED_LIMITS
+from zoo.deployment.interface import read_recipe
 from zoo.runtime.program import INPUT
 
 
 class TritonPythonModel:
     def initialize(self, args: dict[str, str]) -> None:
+        try:
+            recipe = read_recipe(Path(triton.get_model_dir()))
+        except ZooError as error:
+            raise triton.TritonModelException(str(error)) from None
         config = json.loads(args["model_config"])
-        stored = json.loads(Path(triton.get_model_dir(), RECIPE).read_bytes())
-        if stored["format_version"] > RECIPE_FORMAT:
-            raise triton.TritonModelException(f"{RECIPE} is from a newer release of paddle-zoo")
-        given = {key: entry["string_value"] for key, entry in config["parameters"].items()}
-        limits = Limits(**{key: int(given.get(f"max_{key}", n)) for key, n in asdict(SERVED_LIMITS).items()})
-        recipe, threads = Recipe.model_validate(stored["recipe"]), int(given.get("threads", 1))
-        self.load = open_loader("dali", recipe, config["max_batch_size"], threads, limits=limits)
+        parameters = {key: entry["string_value"] for key, entry in config["parameters"].items()}
+        limits = {name: int(parameters.get(f"max_{name}", usual)) for name, usual in asdict(SERVED_LIMITS).items()}
+        threads = int(parameters.get("threads", 1))
+        self.load = open_loader("dali", recipe, config["max_batch_size"], threads, limits=Limits(**limits))
 
     def execute(self, requests: list[Any]) -> list[Any]:
-        cancelled = [request.is_cancelled() for request in requests]
-        files = [
-            [] if dropped else list(triton.get_input_tensor_by_name(request, FILE).as_numpy()[:, 0])
-            for request, dropped in zip(requests, cancelled, strict=True)
-        ]
-        loaded = self.load([file for own in files for file in own])
-        responses, place, row = [], 0, 0
-        for own, dropped in zip(files, cancelled, strict=True):
-            faults = {n: loaded.failures[place + n] for n in range(len(own)) if place + n in loaded.failures}
-            if dropped:
+        """The files of all the requests load as one batch, and each request gets its own rows or faults."""
+        files_by_request = [None if request.is_cancelled() else _files_of(request) for request in requests]
+        loaded = self.load([file for files in files_by_request for file in files or []])
+        responses = []
+        first_file = first_row = 0  # a file that failed has no row
+        for files in files_by_request:
+            if files is None:
                 responses.append(error_response("the request was cancelled", "CANCELLED"))
-            elif faults:
-                reasons = (f"file {n}: {reason}" if len(own) > 1 else reason for n, reason in faults.items())
-                responses.append(error_response("; ".join(reasons), "INVALID_ARG"))
+                continue
+            faults = {
+                place - first_file: reason
+                for place, reason in sorted(loaded.failures.items())
+                if first_file <= place < first_file + len(files)
+            }
+            if faults:
+                responses.append(_refusal(faults, len(files)))
             else:
-                rows = np.ascontiguousarray(loaded.inputs[row : row + len(own)])
+                rows = np.ascontiguousarray(loaded.inputs[first_row : first_row + len(files)])
                 responses.append(triton.InferenceResponse([triton.Tensor(INPUT, rows)]))
-            place, row = place + len(own), row + len(own) - len(faults)
+            first_file += len(files)
+            first_row += len(files) - len(faults)
         return responses
+
+
+def _files_of(request: Any) -> list[bytes]:
+    return list(triton.get_input_tensor_by_name(request, FILE).as_numpy()[:, 0])
+
+
+def _refusal(faults: dict[int, str], files: int) -> Any:
+    reasons = (f"file {place}: {reason}" if files > 1 else reason for place, reason in faults.items())
+    return error_response("; ".join(reasons), "INVALID_ARG")

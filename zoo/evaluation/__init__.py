@@ -1,1 +1,1 @@
-"""Predictions, accuracy and verdicts."""
+"""How good a model's answers are: scoring, accuracy, comparison with a baseline, and diagnosis."""

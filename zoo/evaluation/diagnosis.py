@@ -1,28 +1,28 @@
-"""`zoo validate --diagnose`: which of the usual causes gives back the accuracy, or the baseline's logits."""
+"""Which of the usual causes, once corrected, gives back the accuracy or the baseline's logits."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, field
 
 import numpy as np
-import pandas as pd
 from scipy.stats import binom
 
 from checkpoints.checkpoint import Array
 from checkpoints.progress import Progress
-from zoo.data.dataset import Dataset
-from zoo.data.loaders import in_batches
-from zoo.evaluation.compare import pair
-from zoo.evaluation.known_answer import agreement_tolerance
+from zoo.core.agreement import agreement, largest_difference, largest_magnitude, logit_tolerance
+from zoo.core.statistics import accuracy_interval
+from zoo.evaluation.causes import Correction, corrections_towards, relabellings, usual_corrections
+from zoo.evaluation.comparison import pair
+from zoo.evaluation.criteria import Criteria
 from zoo.evaluation.layers import first_differing_layer
-from zoo.evaluation.statistics import accuracy_interval
-from zoo.evaluation.suspects import Suspect, differences, relabellings, usual_suspects
+from zoo.evaluation.metrics import summarise
+from zoo.evaluation.rerun import ScoredRun
 from zoo.reports.runs import Run
-from zoo.runtime.runners import open_runner
-from zoo.runtime.session import Session
 
-SCREENED, CONFIRMED, MATCHED = 32, 500, 8  # images: to rank the suspects, to test the best, to compare logits
-SIGNIFICANCE = 0.005
+# How many pictures rank the corrections, test the best of them, and compare logits with a baseline's.
+_PICTURES_TO_RANK = 32
+_PICTURES_TO_CONFIRM = 500
+_PICTURES_TO_MATCH = 8
+_FINALISTS = 2
+_SIGNIFICANCE = 0.005
 
 
 @dataclass(frozen=True)
@@ -35,112 +35,115 @@ class Diagnosis:
     layer: str | None = None
 
 
-@dataclass(frozen=True)
-class Patient:
-    """A finished validation whose model is still open."""
-
-    session: Session
-    dataset: Dataset
-    table: pd.DataFrame
-    logits: Array
-    progress: Progress
-
-    def draw(self, among: pd.Series, images: int) -> Array:
-        """A fixed random choice of the scored rows. A clip costs as much as its frames."""
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(among & (self.table.skipped == "")))
-        return rows[: max(images // (self.session.card.recipe.frames or 1), min(images // 4, 8))]
-
-    def paths(self, rows: Array) -> Sequence[Path]:
-        return [self.dataset.path(row) for row in rows]
-
-    def rerun(self, suspect: Suspect, rows: Array, loader: str | None = None) -> Array:
-        card = self.session.card.model_copy(update={"recipe": suspect.recipe})
-        session = replace(self.session, card=card, loader_name=loader or self.session.loader_name)
-        if suspect.recipe.shape == self.session.card.recipe.shape:
-            return self._logits(session, suspect, rows)
-        if session.weights is None:  # a server takes only its own shape
-            return np.full((len(rows), self.logits.shape[1]), np.nan)
-        with open_runner(session.runner_name, card, session.weights, session.device, session.threads) as runner:
-            return self._logits(replace(session, runner=runner), suspect, rows)
-
-    def _logits(self, session: Session, suspect: Suspect, rows: Array) -> Array:
-        parts = []
-        for batch, loaded in in_batches(session.loader(), self.paths(rows), session.batch_size):
-            parts.append(np.full((len(batch), self.logits.shape[1]), np.nan, np.float32))
-            if len(loaded.inputs):
-                inputs = loaded.inputs[:, ::-1] if suspect.backwards else loaded.inputs
-                read = [place for place in range(len(batch)) if place not in loaded.failures]
-                parts[-1][read] = session.runner(np.ascontiguousarray(inputs))
-        return np.concatenate(parts)
-
-
-def by_accuracy(patient: Patient, floor: float | None) -> Diagnosis | None:
-    """`floor` is the least top-1 of a healthy run. Without one, only a clear gain is reported."""
-    table = patient.table
-    scored = table[table.skipped == ""]
-    if scored.top1_correct.mean() >= (1 if floor is None else floor):
+def find_cause(run: ScoredRun, baseline: Run | None, criteria: Criteria, progress: Progress) -> Diagnosis | None:
+    """None for a run that looks healthy. A baseline's logits show more than an accuracy does, so they come first."""
+    if baseline:
+        diagnosis = by_logits(run, baseline, progress)
+        if diagnosis or criteria.expect is None:
+            return diagnosis
+    if criteria.expect is not None:
+        return by_accuracy(run, criteria.expect - criteria.margin, progress)
+    published = run.session.card.accuracy
+    if published is None:
+        return by_accuracy(run, None, progress)
+    # On other data than its own split, a published figure only says when to start looking.
+    if summarise(run.table).top1_interval[1] >= published.top1:
         return None
-    labels, predictions, tried = scored.label.to_numpy(), scored.prediction.to_numpy(), {}
-    for cause, remedy, read in relabellings(labels, predictions, patient.session.card.class_table):
-        right = read == predictions
-        if right.mean() > 0.5 * (floor or 1) and _gains(right, labels == predictions):
-            return Diagnosis(cause, f"{remedy}; top-1 is then {right.mean():.1%}")
-    tried["labels shifted by one, or in another order"] = "no gain"
+    return by_accuracy(run, published.top1 - criteria.margin, progress)
 
-    suspects, wrong = usual_suspects(patient.session.card.recipe), patient.draw(~table.top1_correct, SCREENED)
-    counts = []
-    for done, suspect in enumerate(suspects):
-        patient.progress("Diagnosing", done, len(suspects) + 2)
-        mended = int((patient.rerun(suspect, wrong).argmax(1) == table.label.to_numpy()[wrong]).sum())
-        tried[f"{suspect.cause}: {suspect.remedy}"] = f"mends {mended} of {len(wrong)} mistakes"
-        counts.append(mended)
-    rows = patient.draw(table.skipped == "", CONFIRMED)
-    before = table.top1_correct.to_numpy()[rows]
-    # Simple changes come first in the list, and keep their place unless a later one is clearly better.
-    leading = [suspect for suspect, count in zip(suspects, counts, strict=True) if count >= max(1, 0.8 * max(counts))]
-    best, after = None, before
-    for done, suspect in enumerate(leading[:2], len(suspects) + 1):
-        right = patient.rerun(suspect, rows).argmax(1) == table.label.to_numpy()[rows]
-        if _gains(right, after):
-            best, after = suspect, right
-        patient.progress("Diagnosing", done, len(suspects) + 2)
+
+def by_accuracy(run: ScoredRun, floor: float | None, progress: Progress) -> Diagnosis | None:
+    """`floor` is the least top-1 of a healthy run. Without one, only a clear gain is reported."""
+    if summarise(run.table).top1 >= (1 if floor is None else floor):
+        return None
+    if diagnosis := _by_relabelling(run, floor):
+        return diagnosis
+    tried = {"labels shifted by one, or in another order": "no gain"}
+
+    corrections = usual_corrections(run.session.card.recipe)
+    steps = len(corrections) + _FINALISTS
+    mistakes = run.draw(~run.table.top1_correct, _PICTURES_TO_RANK)
+    mended = []
+    for done, correction in enumerate(corrections):
+        progress("Diagnosing", done, steps)
+        mended.append(int(run.correct_with(correction, mistakes).sum()))
+        tried[f"{correction.cause}: {correction.remedy}"] = f"mends {mended[-1]} of {len(mistakes)} mistakes"
+
+    # Simple corrections come first in the list, and keep their place unless a later one is clearly better.
+    promising = max(1, 0.8 * max(mended))
+    finalists = [correction for correction, count in zip(corrections, mended, strict=True) if count >= promising]
+    rows = run.draw(run.table.skipped == "", _PICTURES_TO_CONFIRM)
+    before = after = run.table.top1_correct.to_numpy()[rows]
+    best = None
+    for done, correction in enumerate(finalists[:_FINALISTS], len(corrections) + 1):
+        correct = run.correct_with(correction, rows)
+        if _is_clear_gain(before=after, after=correct):
+            best, after = correction, correct
+        progress("Diagnosing", done, steps)
+
     if best is None:
         return None if floor is None else Diagnosis(None, "none of the usual causes explains the loss", tried)
-    correct = int(after.sum())
-    effect = f"top-1 on {len(rows)} samples goes from {before.mean():.1%} to {correct / len(rows):.1%}"
-    if floor is not None and accuracy_interval(correct, len(rows))[1] < floor:
+    effect = f"top-1 on {len(rows)} samples goes from {before.mean():.1%} to {after.mean():.1%}"
+    if floor is not None and accuracy_interval(int(after.sum()), len(rows))[1] < floor:
         return Diagnosis(None, f"no one cause explains the loss; {best.cause} explains part: {effect}", tried)
     return Diagnosis(best.cause, f"{best.remedy}; {effect}", tried)
 
 
-def _gains(after: Array, before: Array) -> bool:
+def _by_relabelling(run: ScoredRun, floor: float | None) -> Diagnosis | None:
+    scored = run.table[run.table.skipped == ""]
+    labels = scored.label.to_numpy()
+    predictions = scored.prediction.to_numpy()
+    for relabelling in relabellings(labels, predictions, run.session.card.class_table):
+        correct = relabelling.labels == predictions
+        if correct.mean() > 0.5 * (floor or 1) and _is_clear_gain(before=labels == predictions, after=correct):
+            return Diagnosis(relabelling.cause, f"{relabelling.remedy}; top-1 is then {correct.mean():.1%}")
+    return None
+
+
+def _is_clear_gain(before: Array, after: Array) -> bool:
     """The sign test on the samples that changed."""
-    gained, lost = int((after & ~before).sum()), int((before & ~after).sum())
-    return bool(binom.sf(gained - 1, gained + lost, 0.5) < SIGNIFICANCE)
+    gained = int((after & ~before).sum())
+    lost = int((before & ~after).sum())
+    return bool(binom.sf(gained - 1, gained + lost, 0.5) < _SIGNIFICANCE)
 
 
-def by_logits(patient: Patient, baseline: Run) -> Diagnosis | None:
-    """None if the logits are the baseline's. Changes are tried with the baseline's loader, so a match is exact."""
-    session, partners = patient.session, pair(baseline, patient.table)
-    comparable = np.flatnonzero((baseline.table.prediction.to_numpy()[partners] >= 0) & (patient.table.skipped == ""))
-    gaps = np.nan_to_num(
-        [np.abs(patient.logits[r] - baseline.logits[partners[r]]).max() for r in comparable], nan=np.inf
-    )
-    rows = comparable[np.argsort(-gaps, kind="stable")[: max(2, MATCHED // (session.card.recipe.frames or 1))]]
+def by_logits(run: ScoredRun, baseline: Run, progress: Progress) -> Diagnosis | None:
+    """None if the logits are the baseline's. Corrections are tried with the baseline's loader, so a match is exact."""
+    session = run.session
+    partners = pair(baseline, run.table)
+    rows, distance = _furthest_rows(run, baseline, partners)
     expected = baseline.logits[partners[rows]]
-    if not len(rows) or gaps.max() <= (tolerance := agreement_tolerance(expected)):
+    if distance <= logit_tolerance(expected):
         return None
-    recipe, loader, tried = session.card.recipe, baseline.setup["loader"], {}
-    suspects = differences(recipe, baseline.card.recipe) + usual_suspects(recipe)
+
+    recipe = session.card.recipe
+    loader = baseline.setup.loader
+    corrections = corrections_towards(recipe, baseline.setup.card.recipe) + usual_corrections(recipe)
     if loader != session.loader_name:
-        suspects.insert(0, Suspect("loader", f"the baseline used --loader {loader}, and loaders resize apart", recipe))
-    for done, suspect in enumerate(suspects):
-        patient.progress("Diagnosing", done, len(suspects))
-        gap = float(np.abs(patient.rerun(suspect, rows, loader) - expected).max())
-        tried[f"{suspect.cause}: {suspect.remedy}"] = f"logits differ by {gap:.2g}"
-        if gap <= max(tolerance, min(gaps.max(), np.abs(expected).max()) / 100):
-            effect = f"the logits' distance from the baseline's goes from {gaps.max():.2g} to {gap:.2g}"
-            return Diagnosis(suspect.cause, f"{suspect.remedy}; {effect}", tried)
-    inputs = session.loader()(patient.paths(rows[:1])).inputs
-    cause, detail, layer = first_differing_layer(session, baseline, inputs)
-    return Diagnosis(cause, f"the logits differ from the baseline's by up to {gaps.max():.2g}, {detail}", tried, layer)
+        remedy = f"the baseline used --loader {loader}, and loaders resize apart"
+        corrections.insert(0, Correction("loader", remedy, recipe))
+    # A correction explains the distance if it takes away 99% of it.
+    tolerance = max(logit_tolerance(expected), min(distance, largest_magnitude(expected)) / 100)
+    tried = {}
+    for done, correction in enumerate(corrections):
+        progress("Diagnosing", done, len(corrections))
+        match = agreement(correction.cause, run.logits_with(correction, rows, loader), expected, tolerance)
+        tried[f"{correction.cause}: {correction.remedy}"] = f"logits differ by {match.difference:.2g}"
+        if match.passed:
+            effect = f"the logits' distance from the baseline's goes from {distance:.2g} to {match.difference:.2g}"
+            return Diagnosis(correction.cause, f"{correction.remedy}; {effect}", tried)
+
+    inputs = session.loader()(run.paths(rows[:1])).inputs
+    divergence = first_differing_layer(session, baseline.setup, inputs)
+    detail = f"the logits differ from the baseline's by up to {distance:.2g}, {divergence.detail}"
+    return Diagnosis(divergence.cause, detail, tried, divergence.layer)
+
+
+def _furthest_rows(run: ScoredRun, baseline: Run, partners: Array) -> tuple[Array, float]:
+    """The few rows whose logits lie furthest from the baseline's, and how far the furthest does."""
+    has_baseline = baseline.table.prediction.to_numpy()[partners] >= 0
+    comparable = np.flatnonzero(has_baseline & (run.table.skipped == ""))
+    distances = [largest_difference(run.logits[row], baseline.logits[partners[row]]) for row in comparable]
+    ordered = np.nan_to_num(distances, nan=np.inf)
+    count = max(2, run.session.card.recipe.samples_in(_PICTURES_TO_MATCH))
+    return comparable[np.argsort(-ordered, kind="stable")[:count]], largest_magnitude(ordered)

@@ -1,29 +1,71 @@
 """The append-only record of a validation under way, from which an interrupted one resumes."""
 
-import json
 import os
 import shutil
 import time
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
 from checkpoints.atomic import write_text
+from checkpoints.card import Network
 from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
+from checkpoints.recipe import Recipe, Record
+from zoo.data.dataset import Dataset
+from zoo.reports.setups import EvaluationSetup
 
 JOURNAL_FORMAT = 1
 _CHUNK_BYTES = 2 << 20
+_SYNC_SECONDS = 10
+
+
+class JournalJob(Record):
+    """job.json: all that must be the same for a run to resume.
+
+    It is parsed before it is compared, so a field that a later release adds to a card takes its default.
+    """
+
+    format_version: int = JOURNAL_FORMAT
+    card: tuple[str, Network, Recipe, str | tuple[str, ...]]
+    """Its name, network, recipe and classes."""
+    weights: str | None
+    """Their SHA-256."""
+    data: str
+    """The data set's digest."""
+    runner: str
+    loader: str
+    paddle: str | None
+
+    @classmethod
+    def of(cls, setup: EvaluationSetup, dataset: Dataset) -> "JournalJob":
+        card = setup.card
+        return cls(
+            card=(card.name, card.network, card.recipe, card.classes),
+            weights=setup.weights.sha256 if setup.weights else None,
+            data=dataset.digest(),
+            runner=setup.runner,
+            loader=setup.loader,
+            paddle=setup.paddle,
+        )
+
+    def differences(self, stored: Path) -> list[str]:
+        """The fields in which the file `stored` describes another job: all of them, if it cannot be read."""
+        try:
+            earlier = dict(JournalJob.model_validate_json(stored.read_bytes()))
+        except ValidationError:
+            return list(JournalJob.model_fields)
+        return [field for field, value in self if earlier[field] != value]
 
 
 class Journal:
     """Fixed-size records, a file for each attempt of each process. Of two for a sample the later holds."""
 
-    def __init__(self, run_folder: Path, job: Mapping[str, Any], classes: int, rank: int) -> None:
+    def __init__(self, run_folder: Path, job: JournalJob, classes: int, rank: int) -> None:
         self.folder = run_folder / "journal"
         self.dtype = np.dtype(
             [
@@ -34,19 +76,14 @@ class Journal:
                 ("crc", "<u4"),
             ]
         )
-        job = json.loads(json.dumps({"format_version": JOURNAL_FORMAT, **job}))
         description = self.folder / "job.json"
-        if description.exists() and any(self.folder.glob("*.records")):
-            try:
-                earlier = dict(json.loads(description.read_text(encoding="utf-8")))
-            except (ValueError, TypeError):
-                earlier = {}
-            if changed := [key for key in job if earlier.get(key) != job[key]]:
-                raise ZooError(
-                    f"{run_folder} holds an unfinished run that differs in its {', '.join(changed)}: "
-                    "repeat its command to resume it, choose another --out, or pass --restart"
-                )
-        write_text(description, json.dumps(job, indent=2))
+        is_under_way = description.exists() and any(self.folder.glob("*.records"))
+        if is_under_way and (changed := job.differences(description)):
+            raise ZooError(
+                f"{run_folder} holds an unfinished run that differs in its {', '.join(changed)}: "
+                "repeat its command to resume it, choose another --out, or pass --restart"
+            )
+        write_text(description, job.model_dump_json(indent=2))
         attempt = 1 + max((int(file.name.split("-")[0]) for file in self.folder.glob("*.records")), default=0)
         self._file = self.folder / f"{attempt:06d}-{rank}-{os.getpid()}.records"
         self._synced = time.monotonic()
@@ -55,7 +92,7 @@ class Journal:
         records["crc"] = self._checksums(records)
         with self._file.open("ab") as file:
             file.write(records.tobytes())
-            if time.monotonic() > self._synced + 10:
+            if time.monotonic() > self._synced + _SYNC_SECONDS:
                 file.flush()
                 os.fsync(file.fileno())
                 self._synced = time.monotonic()

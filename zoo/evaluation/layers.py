@@ -1,5 +1,6 @@
 """Where two ways of running a model part company."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,38 +10,53 @@ from checkpoints.checkpoint import Array
 from checkpoints.download import digest
 from checkpoints.loading import load_weights
 from serving.devices import find_device
-from zoo.evaluation.known_answer import agreement_tolerance
-from zoo.reports.runs import Run
+from zoo.core.agreement import agreement, logit_tolerance
+from zoo.reports.setups import EvaluationSetup
 from zoo.runtime.runners import open_runner
 from zoo.runtime.session import Session
 from zoo.runtime.workers import Worker, WorkerError
 
-_UNEXPLAINED = "and none of the usual causes explains it"
+
+@dataclass(frozen=True)
+class Divergence:
+    cause: str | None
+    detail: str
+    """The rest of a sentence that has said that the logits differ."""
+    layer: str | None = None
 
 
-def first_differing_layer(session: Session, baseline: Run, inputs: Array) -> tuple[str | None, str, str | None]:
-    """The cause, the rest of a sentence about it, and the layer. The baseline's model is run again."""
-    weights, runner, ours = baseline.setup["weights"], baseline.setup["runner"], session.describe()
-    if weights is None or session.weights is None:
-        return None, f"{_UNEXPLAINED}; a server's layers cannot be seen", None
-    if not Path(weights["path"]).exists() or digest(Path(weights["path"])) != weights["sha256"]:
-        return None, f"{_UNEXPLAINED}; the baseline's weights are no longer at {weights['path']}", None
+def first_differing_layer(session: Session, baseline: EvaluationSetup, inputs: Array) -> Divergence:
+    """Run the baseline's model again beside the session's, and compare them layer by layer."""
+    ours = session.describe()
+    if baseline.weights is None or ours.weights is None:
+        return _unexplained("a server's layers cannot be seen")
+    weights = baseline.weights.path
+    if not weights.exists() or digest(weights) != baseline.weights.sha256:
+        return _unexplained(f"the baseline's weights are no longer at {weights}")
     card = baseline.card.model_copy(update={"recipe": session.card.recipe})
     try:
-        with Worker(mode=runner) as worker:  # legacy and pir cannot share a process
-            expected = worker.call(_layers, card, weights["path"], runner, baseline.setup["device"], inputs)
+        with Worker(mode=baseline.runner) as worker:  # legacy and pir cannot share a process
+            expected = worker.call(_layer_outputs, card, weights, baseline.runner, baseline.device, inputs)
     except WorkerError as error:
-        return None, f"{_UNEXPLAINED}; the baseline's model does not run here ({error})", None
-    for name, found in session.runner.layers(inputs).items():
-        wanted = expected.get(name, np.empty(0))
-        gap = np.abs(found - wanted).max() if wanted.shape == found.shape else np.inf
-        if not gap <= agreement_tolerance(found):
-            same_weights = weights["sha256"] == ours["weights"]["sha256"]
-            cause = "weights" if not same_weights else "runner" if card.network == session.card.network else "network"
-            return cause, f"and the first layer that differs between {runner} and {ours['runner']} is {name}", name
-    return None, f"{_UNEXPLAINED}; run again on Paddle {ours['paddle']} here, the baseline's model agrees", None
+        return _unexplained(f"the baseline's model does not run here ({error})")
+
+    if baseline.weights.sha256 != ours.weights.sha256:
+        cause = "weights"
+    elif card.network != session.card.network:
+        cause = "network"
+    else:
+        cause = "runner"
+    for layer, output in session.runner.layers(inputs).items():
+        if not agreement(layer, output, expected.get(layer, np.empty(0)), logit_tolerance(output)).passed:
+            detail = f"and the first layer that differs between {baseline.runner} and {ours.runner} is {layer}"
+            return Divergence(cause, detail, layer)
+    return _unexplained(f"run again on Paddle {ours.paddle} here, the baseline's model agrees")
 
 
-def _layers(card: Card, weights: str, runner: str, device: str, inputs: Array) -> dict[str, Array]:
-    with open_runner(runner, card, load_weights(card, weights), find_device(device)) as opened:
-        return opened.layers(inputs)
+def _unexplained(why: str) -> Divergence:
+    return Divergence(None, f"and none of the usual causes explains it; {why}")
+
+
+def _layer_outputs(card: Card, weights: Path, runner_name: str, device: str, inputs: Array) -> dict[str, Array]:
+    with open_runner(runner_name, card, load_weights(card, weights), find_device(device)) as runner:
+        return runner.layers(inputs)

@@ -1,7 +1,6 @@
 """From a card to a Paddle model that holds its weights."""
 
 import logging
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,46 +26,76 @@ def load(
     device: str | None = None,
     progress: Progress = silent,
 ) -> "ResNet":
-    """A card's model in evaluation mode, with its checkpoint's state-dict keys and parameter names.
+    """Build a card's model as a Paddle layer, with its weights, in evaluation mode.
 
     In a static graph the parameters join the current main program and their values the current scope,
     so there is no start-up program to run. Models of the same names need a program and a scope each.
 
-    With `new_classes` the classifier is drawn afresh from `seed`; all else still loads strictly.
+    Args:
+        card: A built-in card's name, the path of a card, or a Card.
+        weights: A checkpoint to use in place of the card's own.
+        new_classes: Give the model a new classifier for so many classes. All else still loads strictly.
+        seed: From which the new classifier is drawn.
+        device: Such as "cpu" or "gpu:0". By default a GPU if there is one.
+        progress: Hears of the download.
+
+    Returns:
+        A layer from prepared pictures [N, 3, H, W], or clips [N, frames, 3, H, W], to logits [N, classes]. It has
+        its checkpoint's state-dict keys and parameter names, and its `notes` say what loading set aside or replaced.
+
+    Raises:
+        ZooError: The card or the device cannot be used, the weights cannot be fetched or do not fit the card's
+            network, or `new_classes` is below 1.
     """
-    record = load_card(card)
+    card = load_card(card)
     if new_classes is not None and new_classes < 1:
         raise ZooError(f"new_classes must be at least 1, not {new_classes}")
-    loaded = load_weights(record, weights, new_classes=new_classes, seed=seed, progress=progress)
+    loaded = load_weights(card, weights, new_classes=new_classes, seed=seed, progress=progress)
     for note in loaded.notes:
-        logging.getLogger(__name__).info("%s: %s", record.name, note)
-    return build(record, loaded, find_device(device))
+        logging.getLogger(__name__).info("%s: %s", card.name, note)
+    return build(card, loaded, find_device(device))
 
 
 def save(model: "ResNet", path: str | Path, *, format: str | None = None) -> None:
-    """Write a model's present weights under the names that it was loaded with, in any graph mode."""
+    """Write a model's present weights under the names that it was loaded with, in any graph mode.
+
+    Args:
+        model: A layer from `load`.
+        path: The file or folder to write. It appears whole or not at all.
+        format: "pdparams", "safetensors", "combined" or "folder". By default the name of `path` decides.
+
+    Returns:
+        Nothing.
+
+    Raises:
+        ZooError: The format is unknown, or cannot be told from `path`.
+        OSError: `path` cannot be written.
+    """
     formats.write(model.snapshot().checkpoint(), path, format)
 
 
 def build(
     card: Card, weights: Weights, device: Device, settings: "Settings | None" = None, layout: str = "NCHW"
 ) -> "ResNet":
+    """The card's network with `weights` in it, in evaluation mode and in whichever graph mode is current."""
     paddle = import_paddle()
-    from zoo.models.resnet import ResNet
-    from zoo.models.tsm import TSM
-
-    with ExitStack() as context:
-        if paddle.in_dynamic_mode():
-            paddle.set_device(device.paddle_name)
-        else:
-            # The initialisers go to a program that nobody runs, or they would wipe the weights.
-            main = paddle.static.default_main_program()
-            context.enter_context(paddle.static.program_guard(main, paddle.static.Program()))
-        frames, scale = card.recipe.frames, card.network.feature_scale
-        if frames is None:
-            model = ResNet(weights, scale, settings, layout)
-        else:
-            model = TSM(weights, frames, scale, settings, layout, card.network.shift)
+    if paddle.in_dynamic_mode():
+        paddle.set_device(device.paddle_name)
+        model = _network(card, weights, settings, layout)
+    else:
+        # The initialisers go to a program that nobody runs, or they would wipe the weights.
+        with paddle.static.program_guard(paddle.static.default_main_program(), paddle.static.Program()):
+            model = _network(card, weights, settings, layout)
     model.assign(weights, device.place())
     model.eval()
     return model
+
+
+def _network(card: Card, weights: Weights, settings: "Settings | None", layout: str) -> "ResNet":
+    # These import Paddle, which must wait until the device and the graph mode are chosen.
+    from zoo.models.resnet import ResNet
+    from zoo.models.tsm import TSM
+
+    if card.recipe.frames is None:
+        return ResNet(weights, card.network.feature_scale, settings, layout)
+    return TSM(weights, card.recipe.frames, card.network.feature_scale, settings, layout, card.network.shift)

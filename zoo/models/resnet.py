@@ -13,12 +13,16 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 
+from checkpoints.checkpoint import Array
 from checkpoints.topology import FC_BIAS, FC_WEIGHT, Block, Unit
 from checkpoints.weights import Weights
 
 Tensor = Any  # an eager tensor, a legacy Variable or a PIR Value
 Settings = Callable[[str], dict[str, Any]]
 """From a canonical name to the training settings of its ParamAttr."""
+
+_NORM_MOMENTUM = 0.9
+_NORM_EPSILON = 1e-5
 
 
 class ResNet(paddle.nn.Layer):  # type: ignore[misc]
@@ -46,20 +50,22 @@ class ResNet(paddle.nn.Layer):  # type: ignore[misc]
         # A fresh name space lets a second model take the same parameter names.
         with paddle.utils.unique_name.guard():
             for name, key in weights.keys.items():
-                trainable = not name.endswith(("_mean", "_variance"))
-                parameter = self.create_parameter(
-                    list(self.topology.shapes[name]),
-                    paddle.ParamAttr(
-                        weights.parameter_names[name], trainable=trainable, **(settings(name) if settings else {})
-                    ),
-                    dtype="float32",
-                    default_initializer=paddle.nn.initializer.Constant(0.0),
-                )
-                parameter.stop_gradient = not trainable
-                self.tensors[name] = parameter
-                self._attach(key, parameter)
+                self.tensors[name] = self._new_parameter(name, settings(name) if settings else {})
+                self._attach(key, self.tensors[name])
+
+    def _new_parameter(self, name: str, settings: dict[str, Any]) -> Tensor:
+        trainable = not name.endswith(("_mean", "_variance"))
+        parameter = self.create_parameter(
+            list(self.topology.shapes[name]),
+            paddle.ParamAttr(self._origin.parameter_names[name], trainable=trainable, **settings),
+            dtype="float32",
+            default_initializer=paddle.nn.initializer.Constant(0.0),
+        )
+        parameter.stop_gradient = not trainable
+        return parameter
 
     def _attach(self, key: str, parameter: Tensor) -> None:
+        """Hang `parameter` where its state-dict `key` says, making the sublayers on the way."""
         *path, leaf = key.split(".")
         layer = self
         for name in path:
@@ -80,15 +86,13 @@ class ResNet(paddle.nn.Layer):  # type: ignore[misc]
 
     def snapshot(self) -> Weights:
         """The present values. Each is in the type that it was stored in, where that loses nothing."""
-        tensors = {}
-        for name, parameter in self.tensors.items():
-            if self._scope is None:
-                value = parameter.numpy()
-            else:
-                value = np.array(self._scope.find_var(self._origin.parameter_names[name]).get_tensor())
-            stored = value.astype(self._stored_types[name], copy=False)
-            tensors[name] = stored if stored is value or np.array_equal(stored.astype(np.float32), value) else value
+        tensors = {name: _narrowed(self._value(name), self._stored_types[name]) for name in self.tensors}
         return replace(self._origin, tensors=tensors, notes=())
+
+    def _value(self, name: str) -> Array:
+        if self._scope is None:
+            return np.asarray(self.tensors[name].numpy())
+        return np.array(self._scope.find_var(self._origin.parameter_names[name]).get_tensor())
 
     def forward(self, x: Tensor, keep: Tensor | None = None) -> Tensor:
         """`keep` is a dropout mask for each picture's pooled features."""
@@ -99,32 +103,60 @@ class ResNet(paddle.nn.Layer):  # type: ignore[misc]
     def layers(self, x: Tensor, keep: Tensor | None = None) -> Iterator[tuple[str, Tensor]]:
         """The output of the stem, of each block and of the head, by name."""
         if self.topology.channels > 3:
-            x = paddle.concat([x, 0 * x[:, :1]], axis=1)
+            x = paddle.concat([x, 0 * x[:, :1]], axis=1)  # NVIDIA's fourth channel only ever sees zeros
         if self.layout == "NHWC":
             x = x.transpose([0, 2, 3, 1])
-        x = F.max_pool2d(F.relu(self.conv_norm(x, self.topology.stem)), 3, stride=2, padding=1, data_format=self.layout)
+        x = F.relu(self.conv_norm(x, self.topology.stem))
+        x = F.max_pool2d(x, 3, stride=2, padding=1, data_format=self.layout)
         yield "conv1", x
         for block in self.topology.blocks:
             x = self.bottleneck(x, block)
             yield f"res{block.reduce.place}", x
-        x = F.adaptive_avg_pool2d(x, 1, self.layout).reshape([-1, self.topology.features])
-        x = self.consensus(x if keep is None else x * keep)
+        x = F.adaptive_avg_pool2d(x, 1, self.layout)
+        x = x.reshape([-1, self.topology.features])
+        if keep is not None:
+            x = x * keep
+        x = self.consensus(x)
         yield "pool", x
         if self.feature_scale != 1:
             x = x * self.feature_scale
         yield "fc", F.linear(x, self._tensor(FC_WEIGHT), self._tensor(FC_BIAS))
 
     def bottleneck(self, x: Tensor, block: Block) -> Tensor:
-        y = F.relu(self.conv_norm(self.residual_input(x), block.reduce))
+        y = self.residual_input(x)
+        y = F.relu(self.conv_norm(y, block.reduce))
         y = F.relu(self.conv_norm(y, block.spatial))
         y = self.conv_norm(y, block.expand)
-        return F.relu(y + (self.conv_norm(x, block.shortcut) if block.shortcut else x))
+        shortcut = self.conv_norm(x, block.shortcut) if block.shortcut else x
+        return F.relu(y + shortcut)
 
     def residual_input(self, x: Tensor) -> Tensor:
+        """What a block's residual branch sees of the block's input. TSM shifts it in time."""
         return x
 
     def consensus(self, features: Tensor) -> Tensor:
+        """From each picture's features to each sample's. TSM averages over a clip."""
         return features
+
+    def conv_norm(self, x: Tensor, unit: Unit) -> Tensor:
+        weight = self._tensor(unit.tensor("weights"))
+        mean = self._tensor(unit.tensor("mean"))
+        variance = self._tensor(unit.tensor("variance"))
+        scale = self._tensor(unit.tensor("scale"))
+        offset = self._tensor(unit.tensor("offset"))
+        x = F.conv2d(x, weight, stride=unit.stride, padding=unit.kernel // 2, data_format=self.layout)
+        return F.batch_norm(
+            x,
+            mean,
+            variance,
+            scale,
+            offset,
+            training=self.training,
+            momentum=_NORM_MOMENTUM,
+            epsilon=_NORM_EPSILON,
+            data_format=self.layout,
+            use_global_stats=self.freeze_norm or not self.training,
+        )
 
     def _tensor(self, name: str) -> Tensor:
         """Under paddle.jit, Paddle 2.6 makes graph variables only of the parameters of layers that are called."""
@@ -132,10 +164,10 @@ class ResNet(paddle.nn.Layer):  # type: ignore[misc]
             return paddle.base.dygraph.base._convert_into_variable(self.tensors[name])
         return self.tensors[name]
 
-    def conv_norm(self, x: Tensor, unit: Unit) -> Tensor:
-        weight, mean, variance, scale, offset = (
-            self._tensor(unit.tensor(role)) for role in ("weights", "mean", "variance", "scale", "offset")
-        )
-        x = F.conv2d(x, weight, stride=unit.stride, padding=unit.kernel // 2, data_format=self.layout)
-        stored = self.freeze_norm or not self.training
-        return F.batch_norm(x, mean, variance, scale, offset, self.training, 0.9, 1e-5, self.layout, stored)
+
+def _narrowed(value: Array, dtype: np.dtype[Any]) -> Array:
+    """`value` as `dtype` if that loses nothing, and else as it is."""
+    if value.dtype == dtype:
+        return value
+    narrow = value.astype(dtype)
+    return narrow if np.array_equal(narrow.astype(np.float32), value) else value

@@ -2,21 +2,25 @@
 
 import tempfile
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from checkpoints.checkpoint import Array, Spec
 from checkpoints.errors import ZooError
-from serving.devices import CPU, Device
+from serving.devices import CPU, Device, find_device
 from serving.options import Options
 from serving.paddle_import import import_paddle
 from serving.predictor import Predictor
 from zoo.porting.generate import export_layer, load_layer, write_layer
+from zoo.porting.translation import Translation
 
 if TYPE_CHECKING:
     from zoo.porting.originals import Original
 
 Runnable = Callable[..., list[Array]]
+EXPORT = "export"
+"""Where in its folder TorchToPaddle leaves the inference export."""
 
 
 class GraphCompilerBackend:
@@ -33,22 +37,30 @@ class GraphCompilerBackend:
 
 
 class Nope(GraphCompilerBackend):
+    """GraphNet's name for no compiler at all: the layer runs eagerly."""
+
     def __call__(self, model: Any, input_spec: Sequence[Spec] = ()) -> Runnable:
         paddle = import_paddle()
 
         def run(*arrays: Array) -> list[Array]:
+            tensors = [paddle.to_tensor(array, place=self.device.place()) for array in arrays]
             with paddle.no_grad():
-                outputs = model(*(paddle.to_tensor(array, place=self.device.place()) for array in arrays))
-            return [output.numpy() for output in (outputs if isinstance(outputs, tuple | list) else [outputs])]
+                returned = model(*tensors)
+            outputs = returned if isinstance(returned, tuple | list) else [returned]
+            return [output.numpy() for output in outputs]
 
         return run
 
 
 def _input_specs(specs: Sequence[Spec]) -> list[Any] | None:
-    return [import_paddle().static.InputSpec(list(spec.shape), spec.dtype, spec.name) for spec in specs] or None
+    if not specs:
+        return None
+    return [import_paddle().static.InputSpec(list(spec.shape), spec.dtype, spec.name) for spec in specs]
 
 
 class ToStatic(Nope):
+    """The layer as one static graph, through paddle.jit.to_static."""
+
     compiler: str | None = None
 
     def __call__(self, model: Any, input_spec: Sequence[Spec] = ()) -> Runnable:
@@ -57,17 +69,20 @@ class ToStatic(Nope):
 
 
 class Cinn(ToStatic):
+    """That graph through Paddle's own compiler."""
+
     compiler = "CINN"
 
     def __init__(self, device: Device = CPU) -> None:
         super().__init__(device)
-        if not import_paddle().is_compiled_with_cinn():
-            raise ZooError(
-                f"the cinn backend needs a Paddle built with CINN, and {import_paddle().__version__} here is not"
-            )
+        paddle = import_paddle()
+        if not paddle.is_compiled_with_cinn():
+            raise ZooError(f"the cinn backend needs a Paddle built with CINN, and {paddle.__version__} here is not")
 
 
 class Inference(GraphCompilerBackend):
+    """The layer exported, and run by Paddle Inference."""
+
     def __call__(self, model: Any, input_spec: Sequence[Spec] = ()) -> Runnable:
         with tempfile.TemporaryDirectory() as folder:
             import_paddle().jit.save(model, f"{folder}/model", _input_specs(input_spec))
@@ -78,13 +93,20 @@ class Inference(GraphCompilerBackend):
 class TorchToPaddle(GraphCompilerBackend):
     """Takes an `Original`, leaves its layer and export in `folder`, and runs the export."""
 
+    # These three are there once a model has been converted.
+    program: Any
+    """The torch.export program."""
+    translation: Translation
+    layer: Any
+    """The generated Paddle layer, with its weights."""
+
     def __init__(self, device: Device = CPU, folder: Path | None = None) -> None:
         super().__init__(device)
         self.folder = folder or Path(tempfile.mkdtemp(prefix="zoo-port-"))
 
     def convert(self, model: "Original") -> Any:
-        """The Paddle layer."""
-        from zoo.porting.translate import translate
+        """Write the Paddle layer's source and weights, and return the layer."""
+        from zoo.porting.translate import translate  # it imports PyTorch, which the other backends do without
 
         self.program = model.exported()
         self.translation = translate(self.program, model.names)
@@ -95,17 +117,20 @@ class TorchToPaddle(GraphCompilerBackend):
 
     def __call__(self, model: Any, input_spec: Sequence[Spec] = ()) -> Runnable:
         self.convert(model)
-        names = list(model.named_outputs(model.inputs))
-        export_layer(self.folder, self.translation.weights, self.translation.inputs, names, self.folder / "export")
+        output_names = list(model.named_outputs(model.inputs))
+        export_layer(self.folder, self.translation.weights, self.translation.inputs, output_names, self.folder / EXPORT)
         return self.predictor(onednn=True)
 
     def predictor(self, onednn: bool) -> Runnable:
-        """It loads at its first call, so that a fault of oneDNN's is met in one place."""
-        loaded: list[Predictor] = []
+        """Runs the export. It loads at its first call, so that a fault of oneDNN's is met in one place."""
+
+        @cache
+        def load() -> Predictor:
+            return Predictor(self.folder / EXPORT, self.device, Options(onednn=onednn))
 
         def run(*arrays: Array) -> list[Array]:
-            loaded[:] = loaded or [Predictor(self.folder / "export", self.device, Options(onednn=onednn))]
-            return loaded[0](arrays)
+            predictor = load()
+            return predictor(arrays)
 
         return run
 
@@ -117,3 +142,8 @@ BACKENDS: dict[str, type[GraphCompilerBackend]] = {
     "cinn": Cinn,
     "torch_to_paddle": TorchToPaddle,
 }
+
+
+def check_backend(backend: str, device: str) -> None:
+    """Raise if this Paddle lacks the device, or what the backend needs."""
+    BACKENDS[backend](find_device(device))

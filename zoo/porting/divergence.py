@@ -8,43 +8,27 @@ import numpy as np
 import torch
 
 from checkpoints.checkpoint import Array
+from zoo.core.agreement import largest_difference, largest_magnitude
 from zoo.porting.backends import Nope, TorchToPaddle
-from zoo.porting.translate import to_array, variable
+from zoo.porting.tensors import to_array
+from zoo.porting.translate import stored_tensors, variable
+from zoo.porting.translation import Translation
 
 
 def first_differing_node(port: TorchToPaddle, inputs: Sequence[Array]) -> str | None:
     """The first that is off by a thousandth of its range, or failing that by a hundred-thousandth."""
-    found, stored = _paddle_variables(port, inputs), {**port.program.state_dict, **port.program.constants}
-    given, placeholders = iter(inputs), [node for node in port.program.graph.nodes if node.op == "placeholder"]
-    arguments = [
-        stored[spec.target]
-        if spec.target
-        else torch.tensor(next(given))
-        if isinstance(node.meta["val"], torch.Tensor)
-        else node.meta["val"]
-        for spec, node in zip(port.program.graph_signature.input_specs, placeholders, strict=True)
-    ]
-    interpreter = torch.fx.Interpreter(port.program.graph_module, garbage_collect_values=False)
-    with torch.no_grad():
-        interpreter.run(*arguments)
-    gaps = {}
-    for node, value in interpreter.env.items():
-        if (
-            isinstance(value, torch.Tensor)
-            and value.numel()
-            and hasattr(ours := found.get(variable(node), ()), "numpy")
-        ):
-            expected, actual = (
-                np.nan_to_num(array.astype(np.float64)).clip(-1e30, 1e30) for array in (to_array(value), ours.numpy())
-            )
-            same_shape = expected.shape == actual.shape
-            gaps[node] = np.abs(actual - expected).max() / max(np.abs(expected).max(), 1e-12) if same_shape else np.inf
-    node = next((node for limit in (1e-3, 1e-5) for node, gap in gaps.items() if gap > limit), None)
-    if node is None:
-        return None
-    made_by = node.args[0].target if node.name.startswith("getitem") else node.target
-    module = next((line.module for line in port.translation.lines if line.name == variable(node)), "")
-    return f"{variable(node)} ({made_by}{f' in {module}' if module else ''})"
+    paddle_variables = _paddle_variables(port, inputs)
+    differences = {}
+    for node, expected in _torch_tensors(port.program, inputs).items():
+        actual = paddle_variables.get(variable(node))
+        if actual is not None and hasattr(actual, "numpy"):
+            differences[node] = _relative_difference(actual.numpy(), to_array(expected))
+
+    for limit in (1e-3, 1e-5):
+        for node, difference in differences.items():
+            if difference > limit:
+                return _describe(node, port.translation)
+    return None
 
 
 def _paddle_variables(port: TorchToPaddle, inputs: Sequence[Array]) -> dict[str, Any]:
@@ -61,3 +45,48 @@ def _paddle_variables(port: TorchToPaddle, inputs: Sequence[Array]) -> dict[str,
     finally:
         sys.setprofile(None)
     return variables
+
+
+def _torch_tensors(program: Any, inputs: Sequence[Array]) -> dict[Any, Any]:
+    """Each node's tensor, in the order of the graph. Empty ones are left out."""
+    interpreter = torch.fx.Interpreter(program.graph_module, garbage_collect_values=False)
+    with torch.no_grad():
+        interpreter.run(*_graph_arguments(program, inputs))
+    return {node: value for node, value in interpreter.env.items() if isinstance(value, torch.Tensor) and value.numel()}
+
+
+def _graph_arguments(program: Any, inputs: Sequence[Array]) -> list[Any]:
+    """An exported graph takes its weights and its constants as arguments, beside its inputs."""
+    stored = stored_tensors(program)
+    remaining = iter(inputs)
+    placeholders = [node for node in program.graph.nodes if node.op == "placeholder"]
+    arguments = []
+    for spec, node in zip(program.graph_signature.input_specs, placeholders, strict=True):
+        if spec.target:
+            arguments.append(stored[spec.target])
+        elif isinstance(node.meta["val"], torch.Tensor):
+            arguments.append(torch.tensor(next(remaining)))
+        else:
+            arguments.append(node.meta["val"])
+    return arguments
+
+
+def _relative_difference(actual: Array, expected: Array) -> float:
+    actual = _finite(actual)
+    expected = _finite(expected)
+    return largest_difference(actual, expected) / max(largest_magnitude(expected), 1e-12)
+
+
+def _finite(array: Array) -> Array:
+    """A mask's infinities, and the huge numbers that stand for them, become one value."""
+    finite: Array = np.nan_to_num(array.astype(np.float64)).clip(-1e30, 1e30)
+    return finite
+
+
+def _describe(node: Any, translation: Translation) -> str:
+    """The variable, its operator and its module, as in: relu_1 (aten.relu.default in stem.2)."""
+    name = variable(node)
+    # A getitem only picks one of an operator's several results.
+    operator = node.args[0].target if node.name.startswith("getitem") else node.target
+    module = next((line.module for line in translation.lines if line.name == name), "")
+    return f"{name} ({operator} in {module})" if module else f"{name} ({operator})"

@@ -1,8 +1,6 @@
-"""GraphNet's sample folders: reading a PyTorch one, and writing its Paddle counterpart."""
+"""Reading one of GraphNet's PyTorch samples: a model.py, and meta files that say what its arguments are like."""
 
-import hashlib
 import inspect
-import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,129 +9,126 @@ from typing import Any
 import numpy as np
 import torch
 
-from checkpoints.atomic import write_text
 from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
-from zoo.porting.generate import forward_source
-from zoo.porting.translate import Line, Translation
 
+# A weight's argument spells its path, as in L_self_modules_conv_parameters_weight_.
 _PATH_PART = re.compile(r"_(?:modules|parameters|buffers)_")
+_CUDA_DEVICE = re.compile(r"""(["'])cuda(:\d+)?\1(, *index=\d+)?""")
+_LARGEST_DRAWN = 100
 
 
-class _Setting(float):
-    """A scalar that the sample only calls .item() on, which torch.export refuses for a tensor."""
+class _Scalar(float):
+    """A number that the sample only calls .item() on, which torch.export refuses for a tensor."""
 
     def item(self) -> float:
         return float(self)
 
 
-class _Bound(torch.nn.Module):  # type: ignore[misc]
+class _WithWeights(torch.nn.Module):  # type: ignore[misc]
     """A sample takes its weights as arguments. This holds them, and leaves the real inputs."""
 
     def __init__(self, graph: Any, arguments: Mapping[str, Any]) -> None:
         super().__init__()
-        self.run, self.order = graph.forward, list(arguments)
-        self.constants = {name: value for name, value in arguments.items() if not isinstance(value, torch.Tensor)}
-        self.inputs = [name for name in arguments if name not in self.constants and not _PATH_PART.search(name)]
+        self.graph_forward = graph.forward
+        self.argument_names = list(arguments)
+        self.input_names: list[str] = []
+        self.constants: dict[str, Any] = {}
         for name, value in arguments.items():
-            if name not in self.constants and name not in self.inputs:
-                if "_parameters_" in name and value.is_floating_point():
-                    self.register_parameter(name, torch.nn.Parameter(value))
-                else:
-                    self.register_buffer(name, value)
+            if not isinstance(value, torch.Tensor):
+                self.constants[name] = value
+            elif not _PATH_PART.search(name):
+                self.input_names.append(name)
+            elif "_parameters_" in name and value.is_floating_point():
+                self.register_parameter(name, torch.nn.Parameter(value))
+            else:
+                self.register_buffer(name, value)
 
     def forward(self, *inputs: Any) -> Any:
-        known = self.constants | dict(zip(self.inputs, inputs, strict=True))
-        return self.run(*(known[name] if name in known else getattr(self, name) for name in self.order))
+        given = self.constants | dict(zip(self.input_names, inputs, strict=True))
+        arguments = [given[name] if name in given else getattr(self, name) for name in self.argument_names]
+        return self.graph_forward(*arguments)
 
 
 def read_sample(folder: Path) -> tuple[Any, tuple[Any, ...], dict[str, str]]:
     """The module, its inputs, and each weight's original path. The sample's code is run."""
-    source = re.sub(
-        r"""(["'])cuda(:\d+)?\1(, *index=\d+)?""", '"cpu"', (folder / "model.py").read_text(encoding="utf-8-sig")
-    )
-    metas: dict[str, Any] = {}
-    for file in (path for name in ("weight_meta.py", "input_meta.py") if (path := folder / name).exists()):
-        metas |= {
-            meta.name: meta
-            for name, meta in _run(file.read_bytes(), file).items()
-            if name.startswith("Program_weight_tensor_meta_")
-        }
-    graph, random = _run(source, folder / "model.py")["GraphModule"](), np.random.default_rng(0)
-    arguments: dict[str, Any] = {}
+    model_file = folder / "model.py"
+    source = _CUDA_DEVICE.sub('"cpu"', model_file.read_text(encoding="utf-8-sig"))
+    metas = _read_metas(folder)
+    graph = _execute(source, model_file)["GraphModule"]()
+
+    random = np.random.default_rng(0)
+    arguments = {}
     for name, parameter in inspect.signature(graph.forward).parameters.items():
         if name not in metas:
             raise ZooError(f"{folder} describes no argument {name} in weight_meta.py or input_meta.py")
-        arguments[name] = tensor = _draw(metas[name], random)
-        if parameter.annotation is torch.SymInt:
-            arguments[name] = int(tensor)
-        elif tensor.ndim == 0 and f"{name}.item()".lower() in source.lower():
-            arguments[name] = _Setting(tensor) if tensor.is_floating_point() else np.int64(tensor)
-    bound = _Bound(graph, arguments).eval()
-    names = {name: ".".join(_PATH_PART.split(name.removesuffix("_"))[1:]) for name in bound.state_dict()}
-    return (
-        bound,
-        tuple(arguments[name] for name in bound.inputs),
-        names if len(set(names.values())) == len(names) else {},
-    )
+        arguments[name] = _as_argument(_tensor(metas[name], random), parameter, source)
+
+    module = _WithWeights(graph, arguments).eval()
+    inputs = tuple(arguments[name] for name in module.input_names)
+    return module, inputs, _weight_paths(module)
 
 
-def _run(source: str | bytes, file: Path) -> dict[str, Any]:
-    names: dict[str, Any] = {"inf": np.inf, "nan": np.nan}
-    exec(compile(source, file, "exec", dont_inherit=True), names)
-    return names
+def _read_metas(folder: Path) -> dict[str, Any]:
+    """The class that describes each argument, by the argument's name."""
+    metas = {}
+    for file in (folder / "weight_meta.py", folder / "input_meta.py"):
+        if not file.exists():
+            continue
+        for class_name, meta in _execute(file.read_bytes(), file).items():
+            if class_name.startswith("Program_weight_tensor_meta_"):
+                metas[meta.name] = meta
+    return metas
 
 
-def _draw(meta: Any, random: np.random.Generator) -> Any:
-    if (data := getattr(meta, "data", None)) is not None:
-        values = np.reshape(data, meta.shape) if np.size(data) > 1 else np.full(meta.shape, np.ravel(data)[0])
+def _execute(source: str | bytes, file: Path) -> dict[str, Any]:
+    namespace: dict[str, Any] = {"inf": np.inf, "nan": np.nan}
+    exec(compile(source, file, "exec", dont_inherit=True), namespace)
+    return namespace
+
+
+def _tensor(meta: Any, random: np.random.Generator) -> Any:
+    """The values that `meta` lists, or else random ones like those that it describes."""
+    data = getattr(meta, "data", None)
+    if data is None:
+        values = _draw(meta, random)
+    elif np.size(data) > 1:
+        values = np.reshape(data, meta.shape)
     else:
-        values = (meta.mean or 0) + 0.2 * (meta.std or 0) * random.standard_normal(meta.shape)
-        low, high = getattr(meta, "min_val", None), getattr(meta, "max_val", None)
-        values = np.clip(
-            np.nan_to_num(values), -100 if low is None else max(low, -100), 100 if high is None else min(high, 100)
-        )
-        values = np.maximum(np.abs(values), 1e-3) if "running_var" in meta.name else values
-    return torch.tensor(np.asarray(values)).to(getattr(torch, str(meta.dtype).removeprefix("torch.")))
+        values = np.full(meta.shape, np.ravel(data)[0])
+    dtype = getattr(torch, str(meta.dtype).removeprefix("torch."))
+    return torch.tensor(values).to(dtype)
 
 
-def write_paddle_sample(translation: Translation, inputs: list[Array], name: str, folder: Path) -> None:
-    """As in GraphNet's paddle_samples: the weights are arguments, parameter_N, and the inputs data_N."""
-    weights = {key: f"parameter_{number}" for number, key in enumerate(translation.weights)}
-    data = {spec.name: f"data_{number}" for number, spec in enumerate(translation.inputs)}
+def _draw(meta: Any, random: np.random.Generator) -> Array:
+    mean = meta.mean or 0
+    deviation = 0.2 * (meta.std or 0)
+    values = np.nan_to_num(mean + deviation * random.standard_normal(meta.shape))
 
-    def renamed(source: str) -> str:
-        return re.sub(
-            r'w\["([^"]*)"\]|(?<![\w."])\w+', lambda m: weights[m[1]] if m[1] else data.get(m[0], m[0]), source
-        )
-
-    lines = [Line(line.name, renamed(line.source), "") for line in translation.lines]
-    flat = Translation([], {}, set(), lines, list(map(renamed, translation.outputs)))
-    header, forward = forward_source(flat, [*weights.values(), *data.values()])
-    write_text(folder / "model.py", source := f"{header}\n\nclass GraphModule(paddle.nn.Layer):\n{forward}")
-    write_text(folder / "graph_hash.txt", hashlib.sha256(source.encode()).hexdigest())
-    for file, names, arrays in (
-        ("weight_meta.py", weights, translation.weights.values()),
-        ("input_meta.py", data, inputs),
-    ):
-        write_text(
-            folder / file,
-            "\n\n".join(_meta(new, old, array) for (old, new), array in zip(names.items(), arrays, strict=True)),
-        )
-    about = {"framework": "paddle", "model_name": name, "num_devices_required": 1, "num_nodes_required": 1}
-    write_text(folder / "graph_net.json", json.dumps(about, indent=4))
+    low = getattr(meta, "min_val", None)
+    high = getattr(meta, "max_val", None)
+    low = -_LARGEST_DRAWN if low is None else max(low, -_LARGEST_DRAWN)
+    high = _LARGEST_DRAWN if high is None else min(high, _LARGEST_DRAWN)
+    values = np.clip(values, low, high)
+    if "running_var" in meta.name:  # a variance must be positive
+        values = np.maximum(np.abs(values), 1e-3)
+    return np.asarray(values)
 
 
-def _meta(name: str, original: str, array: Array) -> str:
-    fields = [
-        f"name = {name!r}",
-        f"original_name = {original!r}",
-        f"shape = {list(array.shape)}",
-        f"dtype = {array.dtype.name!r}",
-    ]
-    if array.size:
-        values = array.astype(np.float64)
-        figures = {"min_val": values.min(), "max_val": values.max(), "mean": values.mean(), "std": values.std()}
-        fields += [f'{key} = float("{value:.6g}")' for key, value in figures.items()]
-    fields.append(f"data = {array.ravel().tolist() if array.dtype.kind in 'biu' and array.size <= 1024 else None}")
-    return f"class Program_weight_tensor_{name}:\n" + "".join(f"    {text}\n" for text in fields)
+def _as_argument(tensor: Any, parameter: inspect.Parameter, source: str) -> Any:
+    """A plain number where the sample's source wants one, and otherwise the tensor."""
+    if parameter.annotation is torch.SymInt:
+        return int(tensor)
+    if tensor.ndim == 0 and f"{parameter.name}.item()".lower() in source.lower():
+        return _Scalar(tensor) if tensor.is_floating_point() else np.int64(tensor)
+    return tensor
+
+
+def _weight_paths(module: Any) -> dict[str, str]:
+    """Such as conv.weight, by argument name. None at all if two weights would get the same."""
+    paths = {}
+    for name in module.state_dict():
+        _root, *parts = _PATH_PART.split(name.removesuffix("_"))
+        paths[name] = ".".join(parts)
+    are_distinct = len(set(paths.values())) == len(paths)
+    return paths if are_distinct else {}

@@ -17,44 +17,37 @@ from torch.utils import _pytree as tree
 from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
 from zoo.porting.graphnet import read_sample
-from zoo.porting.sources import Source
-from zoo.porting.translate import to_array
+from zoo.porting.sources import PortSource
+from zoo.porting.tensors import to_array, to_tensor
 
 
 @dataclass
 class Original:
+    """A PyTorch module and an example call of it. Called itself, it takes arrays and gives arrays."""
+
     module: Any
     arguments: tuple[Any, ...] = ()
     keywords: dict[str, Any] = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)
     """Other names for its weights."""
     program: Any = None
+    """Its torch.export program, once there is one."""
 
     @property
     def inputs(self) -> list[Array]:
-        return [
-            to_array(leaf)
-            for leaf in tree.tree_leaves((self.arguments, self.keywords))
-            if isinstance(leaf, torch.Tensor)
-        ]
+        return [to_array(tensor) for tensor in _tensors_in((self.arguments, self.keywords))]
 
     def named_outputs(self, inputs: Sequence[Array]) -> dict[str, Array]:
-        given = iter(inputs)
+        """Run the module with `inputs` in place of the example's tensors."""
+        remaining = iter(inputs)
         # On copies, since a model may write to its input.
         arguments, keywords = tree.tree_map_only(
-            torch.Tensor, lambda old: _tensor(next(given), old), (self.arguments, self.keywords)
+            torch.Tensor, lambda example: to_tensor(next(remaining), like=example), (self.arguments, self.keywords)
         )
         with torch.no_grad():
-            result = self.module(*arguments, **keywords)
-        arrays = [to_array(leaf) for leaf in tree.tree_leaves(result) if isinstance(leaf, torch.Tensor)]
-        keys = (
-            [key for key, value in result.items() if isinstance(value, torch.Tensor)]
-            if isinstance(result, dict)
-            else []
-        )
-        return dict(
-            zip(keys if len(keys) == len(arrays) else (f"output_{n}" for n in range(len(arrays))), arrays, strict=True)
-        )
+            returned = self.module(*arguments, **keywords)
+        arrays = [to_array(tensor) for tensor in _tensors_in(returned)]
+        return dict(zip(_output_names(returned, len(arrays)), arrays, strict=True))
 
     def __call__(self, *inputs: Array) -> list[Array]:
         return list(self.named_outputs(inputs).values())
@@ -64,27 +57,39 @@ class Original:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             if self.program is None:
-                shapes = torch.export.ShapesCollection()
-                tensors = [
-                    leaf
-                    for leaf in tree.tree_leaves((self.arguments, self.keywords))
-                    if isinstance(leaf, torch.Tensor) and leaf.ndim
-                ]
-                for tensor in (tensor for tensor in tensors if len(tensor) == len(tensors[0]) > 1):
-                    shapes[tensor] = {0: torch.export.Dim.AUTO}
-                with suppress(Exception):  # whatever it was, the export with fixed shapes says it more plainly
-                    self.program = torch.export.export(
-                        self.module, self.arguments, self.keywords, dynamic_shapes=shapes
-                    )
-            self.program = self.program or torch.export.export(self.module, self.arguments, self.keywords)
+                self.program = self._export()
             return self.program.run_decompositions({})
 
+    def _export(self) -> Any:
+        shapes = self._open_batch_shapes()
+        with suppress(Exception):  # whatever it was, the export with fixed shapes says it more plainly
+            return torch.export.export(self.module, self.arguments, self.keywords, dynamic_shapes=shapes)
+        return torch.export.export(self.module, self.arguments, self.keywords)
 
-def _tensor(array: Array, like: Any) -> Any:
-    return torch.tensor(array.view("uint16")).view(like.dtype) if like.dtype == torch.bfloat16 else torch.tensor(array)
+    def _open_batch_shapes(self) -> Any:
+        """The first input's length is taken for the batch size. torch.export cannot leave a size of 1 open."""
+        shapes = torch.export.ShapesCollection()
+        tensors = [tensor for tensor in _tensors_in((self.arguments, self.keywords)) if tensor.ndim]
+        for tensor in tensors:
+            if len(tensor) > 1 and len(tensor) == len(tensors[0]):
+                shapes[tensor] = {0: torch.export.Dim.AUTO}
+        return shapes
 
 
-def load_original(source: Source) -> Original:
+def _tensors_in(nested: Any) -> list[Any]:
+    return [leaf for leaf in tree.tree_leaves(nested) if isinstance(leaf, torch.Tensor)]
+
+
+def _output_names(returned: Any, count: int) -> list[str]:
+    """A dict's keys if each of the `count` tensors has one, and otherwise numbers."""
+    if isinstance(returned, dict):
+        keys = [key for key, value in returned.items() if isinstance(value, torch.Tensor)]
+        if len(keys) == count:
+            return keys
+    return [f"output_{number}" for number in range(count)]
+
+
+def load_original(source: PortSource) -> Original:
     torch.manual_seed(0)
     if source.kind == "graphnet":
         module, inputs, names = read_sample(Path(source.location))
@@ -93,28 +98,40 @@ def load_original(source: Source) -> Original:
         program = torch.export.load(source.location)
         arguments, keywords = program.example_inputs
         return Original(program.module(), arguments, keywords, program=program)
-    return _from_hub(source.location) if source.kind == "hub" else from_factory(_call(source.location))
+    if source.kind == "hub":
+        return _from_hub(source.location)
+    return from_factory(_call_factory(source.location))
 
 
 def from_factory(made: Any) -> Original:
     """A module, which is then given two images of 224 pixels, or a module and its inputs as a tuple or a dict."""
-    module, inputs = made if isinstance(made, tuple) and len(made) == 2 else (made, torch.randn(2, 3, 224, 224))
+    if isinstance(made, tuple) and len(made) == 2:
+        module, inputs = made
+    else:
+        module = made
+        inputs = torch.randn(2, 3, 224, 224)
     if not isinstance(module, torch.nn.Module):
         raise ZooError(
             f"a factory returns a torch.nn.Module, or one and its inputs; this returned {type(module).__name__}"
         )
     if isinstance(inputs, dict):
-        return Original(module.eval(), (), inputs)
-    return Original(module.eval(), tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,))
+        return Original(module.eval(), keywords=inputs)
+    if isinstance(inputs, tuple | list):
+        return Original(module.eval(), tuple(inputs))
+    return Original(module.eval(), (inputs,))
 
 
-def _call(location: str) -> Any:
-    where, _, function = location.rpartition(":")
-    sys.path.append(str(Path(where).parent if where.endswith(".py") else Path.cwd()))
-    names = runpy.run_path(where) if where.endswith(".py") else vars(importlib.import_module(where))
-    if function not in names:
-        raise ZooError(f"{where} has no function {function}")
-    return names[function]()
+def _call_factory(location: str) -> Any:
+    module, _, function = location.rpartition(":")
+    if module.endswith(".py"):
+        sys.path.append(str(Path(module).parent))
+        namespace = runpy.run_path(module)
+    else:
+        sys.path.append(str(Path.cwd()))
+        namespace = vars(importlib.import_module(module))
+    if function not in namespace:
+        raise ZooError(f"{module} has no function {function}")
+    return namespace[function]()
 
 
 def _from_hub(name: str) -> Original:
@@ -122,22 +139,35 @@ def _from_hub(name: str) -> Original:
     import transformers
 
     config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-    saved = (config.architectures or [""])[0]
-    kind = getattr(transformers, saved) if saved.endswith("Classification") else transformers.AutoModel
     config.use_cache = False
-    module = kind.from_pretrained(name, config=config, dtype=torch.float32).eval()
+    saved_as = config.architectures[0] if config.architectures else ""
+    model_class = getattr(transformers, saved_as) if saved_as.endswith("Classification") else transformers.AutoModel
+    module = model_class.from_pretrained(name, config=config, dtype=torch.float32).eval()
+
     torch.manual_seed(0)
     if module.main_input_name == "input_ids":
-        mask = torch.ones(2, 32, dtype=torch.int64)
-        mask[1, 20:] = 0
-        return Original(module, (), {"input_ids": torch.randint(config.vocab_size, (2, 32)), "attention_mask": mask})
-    if module.main_input_name != "pixel_values":
-        raise ZooError(
-            f"{name} takes {module.main_input_name}: write a module:function that returns it with example inputs"
-        )
+        return Original(module, keywords=_example_text(config))
+    if module.main_input_name == "pixel_values":
+        return Original(module, keywords=_example_images(name, config))
+    raise ZooError(
+        f"{name} takes {module.main_input_name}: write a module:function that returns it with example inputs"
+    )
+
+
+def _example_text(config: Any) -> dict[str, Any]:
+    """Two sequences of 32 tokens. The second ends in padding, so that the mask matters."""
+    mask = torch.ones(2, 32, dtype=torch.int64)
+    mask[1, 20:] = 0
+    return {"input_ids": torch.randint(config.vocab_size, (2, 32)), "attention_mask": mask}
+
+
+def _example_images(name: str, config: Any) -> dict[str, Any]:
+    """Two images of the size that the model's preprocessor crops to, or failing that of its configuration's."""
+    import transformers
+
     side = getattr(config, "image_size", 224)
     with suppress(OSError, LookupError, TypeError):
-        side = json.loads(Path(transformers.utils.cached_file(name, "preprocessor_config.json")).read_bytes())[
-            "crop_size"
-        ]["height"]
-    return Original(module, (), {"pixel_values": torch.randn(2, getattr(config, "num_channels", 3), side, side)})
+        file = Path(transformers.utils.cached_file(name, "preprocessor_config.json"))
+        side = json.loads(file.read_bytes())["crop_size"]["height"]
+    channels = getattr(config, "num_channels", 3)
+    return {"pixel_values": torch.randn(2, channels, side, side)}

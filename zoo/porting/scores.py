@@ -10,6 +10,7 @@ from checkpoints.checkpoint import Array
 
 LEVELS = range(-10, 6)
 PENALTY = 0.1
+# At level t, rtol and atol are 10 ** (exponent * t), each with its own exponent.
 _EXPONENTS = {"float16": (0.6, 1), "bfloat16": (0.3592, 1), "float32": (1.1772, 1), "float64": (1.4, 1.4)}
 # The t from which each kind of failure is forgiven: by default, and in the extended reading.
 _FORGIVEN = {
@@ -26,31 +27,73 @@ _FORGIVEN = {
 
 @dataclass(frozen=True)
 class Outcome:
+    """As much of a sample's result as the scores need."""
+
     status: str
+    """"passed", "mismatch", or a kind of failure, such as "compile_fail"."""
     level: int | None = None
     """The strictest t passed."""
     speedup: float | None = None
+    """How many times as fast as the reference it is. None without a level."""
 
     def passes(self, t: int) -> bool:
         return self.level is not None and self.level <= t
 
 
+@dataclass(frozen=True)
+class Level:
+    """How a batch fares at one tolerance level."""
+
+    t: int
+    pass_rate: float
+    """The share of the samples that are right at t."""
+    s: float
+    """The score S(t)."""
+    es: float
+    """The error-aware score ES(t)."""
+
+
 def tolerance(dtype: str, t: int) -> tuple[float, float]:
     """rtol and atol, to three digits. Types that are not floating-point must be equal."""
-    rtol, atol = (
-        (float(f"{10 ** (exponent * t):.2e}") for exponent in _EXPONENTS[dtype]) if dtype in _EXPONENTS else (0, 0)
-    )
-    return rtol, atol
+    if dtype not in _EXPONENTS:
+        return 0, 0
+    relative, absolute = _EXPONENTS[dtype]
+    return _three_digits(10 ** (relative * t)), _three_digits(10 ** (absolute * t))
 
 
-def strictest_level(found: Sequence[Array], expected: Sequence[Array]) -> int | None:
-    pairs = [(a.astype(np.float64), b.astype(np.float64), b.dtype.name) for a, b in zip(found, expected, strict=True)]
-    return next((t for t in LEVELS if all(np.allclose(a, b, *tolerance(dtype, t)) for a, b, dtype in pairs)), None)
+def _three_digits(value: float) -> float:
+    return float(f"{value:.2e}")
+
+
+def strictest_level(actual: Sequence[Array], expected: Sequence[Array]) -> int | None:
+    """The lowest t at which every output is within its type's tolerance. None if there is none."""
+    pairs = [
+        (ours.astype(np.float64), theirs.astype(np.float64), theirs.dtype.name)
+        for ours, theirs in zip(actual, expected, strict=True)
+    ]
+    for t in LEVELS:
+        if all(np.allclose(ours, theirs, *tolerance(dtype, t)) for ours, theirs, dtype in pairs):
+            return t
+    return None
+
+
+def score_levels(outcomes: Sequence[Outcome]) -> list[Level]:
+    """The pass rate and both scores at each level but the loosest."""
+    return [
+        Level(
+            t=t,
+            pass_rate=sum(outcome.passes(t) for outcome in outcomes) / len(outcomes),
+            s=score(outcomes, t),
+            es=error_aware_score(outcomes, t),
+        )
+        for t in LEVELS[:-1]
+    ]
 
 
 def score(outcomes: Sequence[Outcome], t: int, slowdown_exponent: float = 0) -> float:
     """S(t): the geometric mean of the speed-ups, in which a sample that is wrong at t counts 0.1."""
-    return _mean([_reward(o, slowdown_exponent) if o.passes(t) else PENALTY for o in outcomes])
+    rewards = [_reward(outcome, slowdown_exponent) if outcome.passes(t) else PENALTY for outcome in outcomes]
+    return _geometric_mean(rewards)
 
 
 def error_aware_score(
@@ -59,19 +102,26 @@ def error_aware_score(
     """ES(t). From t = 1 on it forgives failures kind by kind, so there it flatters."""
     if t < 1:
         return score(outcomes, t, slowdown_exponent)
-    forgiven = [t >= _FORGIVEN.get(o.status, _FORGIVEN["accuracy"])[extended] for o in outcomes]
-    return _mean(
-        [
-            _reward(o, slowdown_exponent) if o.passes(1) else 1 if f else PENALTY
-            for o, f in zip(outcomes, forgiven, strict=True)
-        ]
-    )
+    rewards = []
+    for outcome in outcomes:
+        if outcome.passes(1):
+            rewards.append(_reward(outcome, slowdown_exponent))
+        elif t >= _forgiven_from(outcome.status, extended):
+            rewards.append(1.0)
+        else:
+            rewards.append(PENALTY)
+    return _geometric_mean(rewards)
 
 
-def _reward(outcome: Outcome, exponent: float) -> float:
+def _forgiven_from(status: str, extended: bool) -> float:
+    by_default, when_extended = _FORGIVEN.get(status, _FORGIVEN["accuracy"])
+    return when_extended if extended else by_default
+
+
+def _reward(outcome: Outcome, slowdown_exponent: float) -> float:
     speedup = outcome.speedup or 1.0
-    return speedup if speedup >= 1 else float(speedup ** (1 + exponent))
+    return speedup if speedup >= 1 else float(speedup ** (1 + slowdown_exponent))
 
 
-def _mean(values: list[float]) -> float:
+def _geometric_mean(values: list[float]) -> float:
     return math.exp(sum(map(math.log, values)) / len(values))

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -12,62 +12,88 @@ from checkpoints.card import card_names
 from checkpoints.errors import ZooError
 
 MAX_SAMPLES = 100_000
+_FACTORY = re.compile(r"(?P<module>.+):(?P<function>[A-Za-z_]\w*)")
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
 @dataclass(frozen=True)
-class Source:
+class PortSource:
+    """Where one sample comes from."""
+
     kind: Literal["hub", "factory", "program", "graphnet", "card"]
     location: str
+    """An absolute path, a module:function, or the name of a card or of a Hugging Face model."""
     name: str
+    """The sample's name in the results."""
 
     @property
     def slug(self) -> str:
         """The name as a folder's and a Triton model's."""
-        return re.sub(r"[^A-Za-z0-9_.-]+", "_", self.name).strip("._")[-150:] or "model"
+        safe = re.sub(r"[^A-Za-z0-9_.-]+", "_", self.name).strip("._")
+        return safe[-150:] or "model"
 
 
-def find_sources(texts: Sequence[str | Path]) -> list[Source]:
-    found = list(dict.fromkeys(source for text in texts for source in _sources(str(text))))
-    if len(found) > MAX_SAMPLES:
+def find_sources(texts: Sequence[str | Path]) -> list[PortSource]:
+    """Every sample that `texts` name, in their order and each once."""
+    named = [source for text in texts for source in _sources(str(text))]
+    sources = list(dict.fromkeys(named))
+    if len(sources) > MAX_SAMPLES:
         raise ZooError(f"there are more than {MAX_SAMPLES:,} samples, the limit")
+    return _number_namesakes(sources)
+
+
+def _number_namesakes(sources: list[PortSource]) -> list[PortSource]:
+    """The second sample that would take the folder NAME becomes NAME-2, and so on."""
     seen: Counter[str] = Counter()
-    for place, source in enumerate(found):
+    numbered = []
+    for source in sources:
         seen[source.slug] += 1
-        found[place] = replace(source, name=f"{source.name}-{seen[source.slug]}") if seen[source.slug] > 1 else source
-    return found
+        number = seen[source.slug]
+        numbered.append(source if number == 1 else replace(source, name=f"{source.name}-{number}"))
+    return numbered
 
 
-def _sources(text: str) -> Iterator[Source]:
+def _sources(text: str) -> list[PortSource]:
     path = Path(text).absolute()
-    if text in card_names() or (path.is_file() and path.suffix == ".toml"):
-        yield Source("card", text if text in card_names() else str(path), text.rpartition("/")[2].removesuffix(".toml"))
-    elif path.is_file() and path.suffix != ".py":
-        yield Source("program", str(path), path.stem)
-    elif (path / "config.json").is_file():
-        yield Source("hub", str(path), path.name)
-    elif path.is_dir():
-        folders = [file.parent for file in sorted(path.rglob("graph_net.json")) if _is_torch(file)]
-        if not folders:
-            raise ZooError(
-                f'{text} holds no GraphNet sample: a folder with model.py, whose graph_net.json says "torch"'
-            )
-        yield from (Source("graphnet", str(f), str(f.relative_to(path)) if f != path else f.name) for f in folders)
-    elif found := re.fullmatch(r"(.+):([A-Za-z_]\w*)", text):
-        if found[1].endswith(".py") and not Path(found[1]).is_file():
-            raise ZooError(f"{found[1]} does not exist")
-        yield Source(
-            "factory", f"{Path(found[1]).absolute()}:{found[2]}" if found[1].endswith(".py") else text, found[2]
-        )
-    elif re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text) and not text.endswith((".pt2", ".py")):
-        yield Source("hub", text, text)
-    else:
-        raise ZooError(
-            f"{text} is not a Hugging Face name (owner/model), a module:function, a saved program or a folder"
-        )
+    if text in card_names():
+        return [PortSource("card", text, text)]
+    if path.is_file() and path.suffix == ".toml":
+        return [PortSource("card", str(path), path.stem)]
+    if path.is_file() and path.suffix != ".py":
+        return [PortSource("program", str(path), path.stem)]
+    if (path / "config.json").is_file():
+        return [PortSource("hub", str(path), path.name)]
+    if path.is_dir():
+        return _graphnet_samples(text, path)
+    if factory := _FACTORY.fullmatch(text):
+        return [_factory(factory["module"], factory["function"])]
+    if _HUB_NAME.fullmatch(text) and not text.endswith((".pt2", ".py")):
+        return [PortSource("hub", text, text)]
+    raise ZooError(f"{text} is not a Hugging Face name (owner/model), a module:function, a saved program or a folder")
+
+
+def _factory(module: str, function: str) -> PortSource:
+    if module.endswith(".py"):
+        if not Path(module).is_file():
+            raise ZooError(f"{module} does not exist")
+        module = str(Path(module).absolute())
+    return PortSource("factory", f"{module}:{function}", function)
+
+
+def _graphnet_samples(text: str, root: Path) -> list[PortSource]:
+    folders = [file.parent for file in sorted(root.rglob("graph_net.json")) if _is_torch(file)]
+    if not folders:
+        raise ZooError(f'{text} holds no GraphNet sample: a folder with model.py, whose graph_net.json says "torch"')
+    sources = []
+    for folder in folders:
+        name = folder.name if folder == root else str(folder.relative_to(root))
+        sources.append(PortSource("graphnet", str(folder), name))
+    return sources
 
 
 def _is_torch(file: Path) -> bool:
     try:
-        return bool(json.loads(file.read_bytes())["framework"].lower() in ("torch", "pytorch"))
+        framework = json.loads(file.read_bytes())["framework"].lower()
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return True  # it fails as a sample, and is counted
+    return framework in ("torch", "pytorch")

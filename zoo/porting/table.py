@@ -1,7 +1,8 @@
 """The one table from ATen operators to Paddle source.
 
 An entry gets the result's description, `n`, and then the operator's arguments in its schema's order, with the
-defaults filled in. It returns an expression. The longer entries are in `layers` and `shapes`.
+defaults filled in. The tensor that it works on is `x`, and two operands are `a` and `b`. It returns an expression.
+The longer entries are in `layers` and `shapes`.
 """
 
 from collections.abc import Callable
@@ -14,17 +15,22 @@ from zoo.porting.values import Value, require
 Entry = Callable[..., str]
 
 
-def _tensor(x: Any, dtype: str | None) -> Any:
-    return x.to(dtype) if isinstance(x, Value) and x.dtype else Value(f'paddle.full([], {x}, "{dtype}")', (), dtype)
+def _tensor(x: Any, dtype: str | None) -> Value:
+    """A tensor, a size or a constant, as a tensor of this type."""
+    if isinstance(x, Value) and x.dtype:
+        return x.to(dtype)
+    return Value(f'paddle.full([], {x}, "{dtype}")', (), dtype)
 
 
 def _operand(x: Any, dtype: str | None) -> Any:
-    return x.to(dtype) if isinstance(x, Value) and x.dtype else _tensor(x, dtype) if isinstance(x, Value) else x
+    """The same, but a constant stays a plain number."""
+    return _tensor(x, dtype) if isinstance(x, Value) else x
 
 
 def _arithmetic(sign: str, n: Value, a: Any, b: Any, alpha: Any = 1) -> str:
     require(n.dtype != "bool", "on booleans")
-    return f"{_operand(a, n.dtype)} {sign} {_operand(b, n.dtype)}" + (f" * {alpha}" if alpha != 1 else "")
+    source = f"{_operand(a, n.dtype)} {sign} {_operand(b, n.dtype)}"
+    return source if alpha == 1 else f"{source} * {alpha}"
 
 
 def _divide(n: Value, a: Value, b: Any, rounding: str | None = None) -> str:
@@ -32,14 +38,20 @@ def _divide(n: Value, a: Value, b: Any, rounding: str | None = None) -> str:
     return _arithmetic("/", n, a, b)
 
 
+def _dtype_of(x: Any) -> str:
+    if isinstance(x, Value):
+        return x.dtype or "int64"
+    return "float32" if isinstance(x, float) else "int64"
+
+
 def _compare(sign: str, n: Value, a: Value, b: Any) -> str:
-    kinds = [a.dtype, b.dtype or "int64" if isinstance(b, Value) else "float32" if isinstance(b, float) else "int64"]
-    widest = max(kinds, key=lambda kind: ("float" in str(kind), "64" in str(kind), kind != "bool"))
+    widest = max(a.dtype, _dtype_of(b), key=lambda dtype: ("float" in str(dtype), "64" in str(dtype), dtype != "bool"))
     return f"{a.to(widest)} {sign} {_tensor(b, widest)}"
 
 
 def _reduce(name: str, n: Value, x: Value, axes: Any = None, keep: Any = False, *rest: Any) -> str:
-    axes = axes if isinstance(axes, int) or (isinstance(axes, list) and axes) else None
+    if not isinstance(axes, int | list) or axes == []:
+        axes = None
     return f"paddle.{name}({x.to(n.dtype)}, {axes}, keepdim={bool(keep)})"
 
 
@@ -59,7 +71,8 @@ def _norm(n: Value, x: Value, order: Any, axes: Any, keep: bool, dtype: Any) -> 
 def _clamp(n: Value, x: Value, low: Any = None, high: Any = None) -> str:
     source = str(x.to(n.dtype))
     for name, bound in (("maximum", low), ("minimum", high)):
-        source = source if bound is None else f"paddle.{name}({source}, {_tensor(bound, n.dtype)})"
+        if bound is not None:
+            source = f"paddle.{name}({source}, {_tensor(bound, n.dtype)})"
     return source
 
 
@@ -73,6 +86,10 @@ def _arange(n: Value, *arguments: Any) -> str:
 
 def _function(name: str, n: Value, x: Value) -> str:
     return f"{name}({x.to(n.dtype)})"
+
+
+def _softmax(name: str, n: Value, x: Value, axis: int, dtype: Any) -> str:
+    return f"F.{name}({x.to(n.dtype)}, {axis})"
 
 
 def _filled(value: Any, n: Value, size: Any) -> str:
@@ -89,19 +106,20 @@ OPERATORS: dict[str, Entry] = {
     "hardtanh": lambda n, x, low, high: f"paddle.clip({x}, {low}, {high})",
     "leaky_relu": lambda n, x, slope: f"F.leaky_relu({x}, {slope})",
     "gelu": lambda n, x, approximate: f"F.gelu({x}, {approximate == 'tanh'})",
-    **{
-        name: partial(lambda f, n, x, axis, dtype: f"F.{f}({x.to(n.dtype)}, {axis})", name)
-        for name in ("softmax", "log_softmax")
-    },
-    **{name: partial(_arithmetic, sign) for name, sign in (("add", "+"), ("sub", "-"), ("mul", "*"))},
+    **{name: partial(_softmax, name) for name in ("softmax", "log_softmax")},
+    "add": partial(_arithmetic, "+"),
+    "sub": partial(_arithmetic, "-"),
+    "mul": partial(_arithmetic, "*"),
     "rsub": lambda n, a, b, alpha: _arithmetic("-", n, b, a, alpha),
     "div": _divide,
     "neg": lambda n, x: f"-{x}",
     "pow": lambda n, a, b: f"paddle.pow({_tensor(a, n.dtype)}, {_operand(b, n.dtype)})",
-    **{
-        name: partial(_compare, sign)
-        for name, sign in zip(("eq", "ne", "lt", "le", "gt", "ge"), ("==", "!=", "<", "<=", ">", ">="), strict=True)
-    },
+    "eq": partial(_compare, "=="),
+    "ne": partial(_compare, "!="),
+    "lt": partial(_compare, "<"),
+    "le": partial(_compare, "<="),
+    "gt": partial(_compare, ">"),
+    "ge": partial(_compare, ">="),
     "__and__": lambda n, a, b: f"paddle.bitwise_and({_tensor(a, n.dtype)}, {_tensor(b, n.dtype)})",
     "bitwise_not": lambda n, x: f"paddle.bitwise_not({x})",
     "clamp": _clamp,
@@ -115,8 +133,7 @@ OPERATORS: dict[str, Entry] = {
     "matmul": lambda n, a, b: f"paddle.matmul({a}, {b})",
     "bmm": lambda n, a, b: f"paddle.matmul({a}, {b})",
     "addmm": lambda n, bias, a, b, beta, alpha: f"{beta} * {bias} + {alpha} * paddle.matmul({a}, {b})",
-    # PyTorch keeps a Linear's weight as [out, in]. It stays so, which also keeps a tied embedding one tensor.
-    "linear": lambda n, x, weight, bias: f"paddle.matmul({x}, {weight}, transpose_y=True)" + f" + {bias}" * bool(bias),
+    "linear": layers.linear,
     "embedding": lambda n, weight, indices, *unused: f"F.embedding({indices}, {weight})",
     "conv1d": partial(layers.convolution, 1),
     "conv2d": partial(layers.convolution, 2),

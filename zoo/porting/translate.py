@@ -2,107 +2,145 @@
 
 import operator
 import re
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
 from checkpoints.checkpoint import Array, Spec
 from checkpoints.errors import ZooError
-from checkpoints.formats.blobs import BFLOAT16
 from zoo.porting.table import OPERATORS
+from zoo.porting.tensors import to_array
+from zoo.porting.translation import Line, Translation
 from zoo.porting.values import Unsupported, Value, number
 
 _ON_SIZES = {operator.add: "+", operator.sub: "-", operator.mul: "*", operator.floordiv: "//"}
 _RESERVED = ("F", "paddle", "self", "size", "where", "w", "float")
 
 
-@dataclass(frozen=True)
-class Line:
-    name: str
-    """The variable, which is named after its node."""
-    source: str
-    module: str
-    """The PyTorch module that it came from."""
-
-
-@dataclass(frozen=True)
-class Translation:
-    inputs: list[Spec]
-    weights: dict[str, Array] = field(repr=False)
-    trainable: set[str]
-    lines: list[Line]
-    outputs: list[str]
-
-
-def to_array(tensor: Any) -> Array:
-    tensor = tensor.detach().cpu().contiguous()
-    array: Array = (
-        tensor.view(torch.uint16).numpy().view(BFLOAT16) if tensor.dtype == torch.bfloat16 else tensor.numpy()
-    )
-    return array
+def translate(program: Any, names: Mapping[str, str] | None = None) -> Translation:
+    """`program` must be functional: without in-place operators. `names` renames its weights."""
+    translator = _Translator(program, names or {})
+    for node in program.graph.nodes:
+        translator.add(node)
+    translator.refuse_unsupported()
+    outputs = translator.outputs()
+    lines = _needed(translator.lines, outputs)
+    return Translation(translator.inputs, translator.weights, translator.trainable, lines, outputs)
 
 
 def variable(node: Any) -> str:
+    """The name of a node's value in the generated source."""
     name = str(node.name)
-    return name.strip("_") + "_" if name in _RESERVED or name.startswith("__") else name
+    if name in _RESERVED or name.startswith("__"):
+        return name.strip("_") + "_"
+    return name
 
 
-def translate(program: Any, names: Mapping[str, str] | None = None) -> Translation:
-    """`program` must be functional: without in-place operators. `names` renames its weights."""
-    specs = {spec.arg.name: spec for spec in program.graph_signature.input_specs}
-    stored = {**program.state_dict, **program.constants}
-    values: dict[Any, Any] = {}
-    inputs, weights, trainable, lines, unsupported = [], {}, set(), [], dict[str, int]()
-    for node in program.graph.nodes:
-        example = node.meta.get("val")
-        if node.op == "placeholder" and (target := specs[node.name].target):
-            key = (names or {}).get(target, target)
-            values[node], weights[key] = (
-                _described(f"w[{key!r}]".replace("'", '"', 2 * ('"' not in key)), example),
-                to_array(stored[target]),
-            )
-            trainable |= {key} if specs[node.name].kind.name == "PARAMETER" else set()
+def stored_tensors(program: Any) -> dict[str, Any]:
+    """A program's parameters, buffers and constants."""
+    return {**program.state_dict, **program.constants}
+
+
+class _Translator:
+    """Gathers the parts of a Translation, node by node."""
+
+    def __init__(self, program: Any, names: Mapping[str, str]) -> None:
+        self._program = program
+        self._names = names
+        self._input_specs = {spec.arg.name: spec for spec in program.graph_signature.input_specs}
+        self._stored = stored_tensors(program)
+        self._values: dict[Any, Any] = {}
+        """What stands for each node in the source."""
+        self._unsupported: Counter[str] = Counter()
+        self.inputs: list[Spec] = []
+        self.weights: dict[str, Array] = {}
+        self.trainable: set[str] = set()
+        self.lines: list[Line] = []
+
+    def add(self, node: Any) -> None:
+        if node.op == "placeholder" and self._input_specs[node.name].target:
+            self._add_weight(node)
         elif node.op == "placeholder":
-            values[node] = _described(variable(node), example) if isinstance(example, torch.Tensor) else example
-            if isinstance(example, torch.Tensor):
-                shape = tuple(-1 if isinstance(side, str) else side for side in values[node].shape)
-                inputs.append(Spec(variable(node), shape, values[node].dtype))
+            self._add_input(node)
         elif node.op == "call_function" and node.users:  # one without users is an assertion about shapes
-            values[node] = _described(variable(node), example)
-            try:
-                lines.append(Line(variable(node), _expression(node, values), _module(node)))
-            except Unsupported as lack:
-                name = f"{getattr(node.target, 'overloadpacket', node.target)} {lack}".strip()
-                unsupported[name] = unsupported.get(name, 0) + 1
+            self._add_operator(node)
         elif node.op == "get_attr":
-            values[node] = None  # a subgraph, whose user is unsupported
-    kinds = [spec.kind.name for spec in program.graph_signature.output_specs]
-    unsupported |= {
-        f"a change of {spec.target} in forward": 1
-        for spec in program.graph_signature.output_specs
-        if spec.kind.name == "BUFFER_MUTATION"
-    }
-    if unsupported:
-        raise ZooError(f"unsupported: {', '.join(f'{name} ({count}x)' for name, count in sorted(unsupported.items()))}")
-    results = [
-        values[node]
-        for node, kind in zip(list(program.graph.nodes)[-1].args[0], kinds, strict=True)
-        if kind == "USER_OUTPUT" and isinstance(node, torch.fx.Node)
-    ]
-    outputs = [str(value) for value in results if value.dtype]
-    return Translation(inputs, weights, trainable, _needed(lines, outputs), outputs)
+            self._values[node] = None  # a subgraph, whose user is unsupported
+
+    def _add_weight(self, node: Any) -> None:
+        spec = self._input_specs[node.name]
+        name = self._names.get(spec.target, spec.target)
+        self._values[node] = _value(f"w[{_quoted(name)}]", node)
+        self.weights[name] = to_array(self._stored[spec.target])
+        if spec.kind.name == "PARAMETER":
+            self.trainable.add(name)
+
+    def _add_input(self, node: Any) -> None:
+        example = node.meta.get("val")
+        if not isinstance(example, torch.Tensor):
+            self._values[node] = example  # the export has fixed it, so it is written out as a constant
+            return
+        value = _value(variable(node), node)
+        self._values[node] = value
+        shape = tuple(-1 if isinstance(side, str) else side for side in value.shape)
+        self.inputs.append(Spec(variable(node), shape, _dtype(example)))
+
+    def _add_operator(self, node: Any) -> None:
+        self._values[node] = _value(variable(node), node)
+        try:
+            source = _expression(node, self._values)
+        except Unsupported as which_use:
+            name = getattr(node.target, "overloadpacket", node.target)
+            self._unsupported[f"{name} {which_use}".strip()] += 1
+        else:
+            self.lines.append(Line(variable(node), source, _module(node)))
+
+    def refuse_unsupported(self) -> None:
+        """Name at once all that has no translation."""
+        counts = dict(self._unsupported)
+        for spec in self._program.graph_signature.output_specs:
+            if spec.kind.name == "BUFFER_MUTATION":
+                counts[f"a change of {spec.target} in forward"] = 1
+        if counts:
+            listed = ", ".join(f"{name} ({count}x)" for name, count in sorted(counts.items()))
+            raise ZooError(f"unsupported: {listed}")
+
+    def outputs(self) -> list[str]:
+        """The tensors that the model returns to its caller."""
+        output_node = list(self._program.graph.nodes)[-1]
+        returned = zip(output_node.args[0], self._program.graph_signature.output_specs, strict=True)
+        values = [
+            self._values[node]
+            for node, spec in returned
+            if spec.kind.name == "USER_OUTPUT" and isinstance(node, torch.fx.Node)
+        ]
+        return [str(value) for value in values if value.dtype]
 
 
-def _described(source: str, example: Any) -> Value:
+def _quoted(text: str) -> str:
+    """A string literal, in double quotes unless the text holds some."""
+    literal = repr(text)
+    return literal if '"' in text else f'"{literal[1:-1]}"'
+
+
+def _value(source: str, node: Any) -> Value:
+    """`source`, with the shape and the type that the export noted for `node`."""
+    example = node.meta.get("val")
     if not isinstance(example, torch.Tensor):
         return Value(source)
-    shape = tuple(
-        side if isinstance(side, int) else int(text) if (text := str(side)).isdecimal() else text
-        for side in example.shape
-    )
-    return Value(source, shape, str(example.dtype).removeprefix("torch."))
+    return Value(source, tuple(map(_side, example.shape)), _dtype(example))
+
+
+def _side(size: Any) -> int | str:
+    """A dimension's length, or its symbol if it varies."""
+    text = str(size)
+    return int(text) if text.isdecimal() else text
+
+
+def _dtype(tensor: Any) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
 
 
 def _expression(node: Any, values: Mapping[Any, Any]) -> str:
@@ -116,12 +154,13 @@ def _expression(node: Any, values: Mapping[Any, Any]) -> str:
         return f"{arguments[0]}[{arguments[1]}]"
     if node.target in _ON_SIZES:
         return f"{arguments[0]} {_ON_SIZES[node.target]} {arguments[1]}"
+
     namespace, _, name = str(getattr(node.target, "overloadpacket", "")).partition(".")
     if namespace != "aten" or name not in OPERATORS:
         raise Unsupported
-    arguments += [
-        resolve(node.kwargs.get(a.name, a.default_value)) for a in node.target._schema.arguments[len(arguments) :]
-    ]
+    remaining = node.target._schema.arguments[len(arguments) :]
+    for parameter in remaining:
+        arguments.append(resolve(node.kwargs.get(parameter.name, parameter.default_value)))
     try:
         return OPERATORS[name](values[node], *arguments)
     except (TypeError, AttributeError):
@@ -129,13 +168,16 @@ def _expression(node: Any, values: Mapping[Any, Any]) -> str:
 
 
 def _module(node: Any) -> str:
-    paths = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
+    """The path of the innermost PyTorch module that a node came from."""
+    modules = node.meta.get("nn_module_stack") or {}
+    paths = [path for path, _ in modules.values()]
     return re.sub(r"[^\w.]", "_", paths[-1]) if paths else ""
 
 
 def _needed(lines: list[Line], outputs: list[str]) -> list[Line]:
     """Without the lines that nothing uses, which are mostly sizes that became -1."""
-    used, kept = set(outputs), []
+    used = set(outputs)
+    kept = []
     for line in reversed(lines):
         if line.name in used:
             kept.append(line)

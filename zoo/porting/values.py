@@ -1,5 +1,6 @@
 """What the operator table works with: values that print as the Paddle source that stands for them."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,12 +33,16 @@ class Value:
 
     def to(self, dtype: str | None) -> "Value":
         """Paddle does not promote between kinds of number as PyTorch does, so each cast is written out."""
-        return self if self.dtype in (dtype, None) else Value(f'{self}.astype("{dtype}")', self.shape, dtype)
+        if self.dtype in (dtype, None):
+            return self
+        return Value(f'{self}.astype("{dtype}")', self.shape, dtype)
 
 
 def number(value: Any) -> Any:
-    """A constant as source."""
-    return Value(f'float("{value}")') if isinstance(value, float) and value - value != 0 else value
+    """A constant as source. Infinity and NaN have no literal."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return Value(f'float("{value}")')
+    return value
 
 
 def require(condition: object, otherwise: str) -> None:

@@ -14,9 +14,13 @@ from checkpoints.atomic import replacing, write_text
 from checkpoints.errors import ZooError
 from zoo.reports.environment import environment
 from zoo.reports.records import plain
+from zoo.reports.setups import Setup
 
 RUN_FORMAT = 1
-RESULT, SAMPLES, LOGITS, REPORT = "result.json", "samples.csv", "logits.npy", "report.html"
+RESULT = "result.json"
+SAMPLES = "samples.csv"
+LOGITS = "logits.npy"
+REPORT = "report.html"
 _FORMULA = r"^(?=[=+\-@\t\r])"
 
 
@@ -35,21 +39,43 @@ def write_run(
     folder: Path,
     job: str,
     result: object,
-    setup: Mapping[str, Any],
-    table: pd.DataFrame | None,
-    sections: Mapping[str, Any],
+    *,
+    setup: Setup | None = None,
+    samples: pd.DataFrame | None = None,
+    sections: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write a job's files. result.json comes last, so a folder that has one is complete."""
-    record = {
+    """Write a job's files. result.json comes last, so a folder that has one is complete.
+
+    The page is templates/JOB.html, which sees result.json's contents as `run`, and each of `sections`. A job
+    without a template gets table.html, whose sections are `tables` (rows of text by title) and perhaps a `plot`.
+    """
+    run = {
         "format_version": RUN_FORMAT,
         "job": job,
         "created": datetime.now(timezone.utc).isoformat(timespec="seconds"),
         **plain(result),
-        "setup": plain(setup),
+        "setup": plain(setup) if setup else {},
         "environment": environment(),
     }
-    if table is not None:
-        write_table(folder / SAMPLES, table)
+    if samples is not None:
+        write_table(folder / SAMPLES, samples)
+    template = _templates().select_template([f"{job}.html", "table.html"])
+    write_text(folder / REPORT, template.render(sections or {}, run=run))
+    write_text(folder / RESULT, json.dumps(run, indent=2, allow_nan=False) + "\n")
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    """A CSV file in which a spreadsheet finds no formula. A guarded path is still the same path."""
+    guarded = {}
+    for name in table.columns:
+        if pd.api.types.is_string_dtype(table[name]):
+            guard = "./" if name == "file" else "'"
+            guarded[name] = table[name].astype(object).str.replace(_FORMULA, guard, regex=True)
+    with replacing(path) as draft:
+        table.assign(**guarded).to_csv(draft, index=False, errors="backslashreplace")
+
+
+def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -59,16 +85,4 @@ def write_run(
     )
     templates.filters["percent"] = "{:.2%}".format
     templates.filters["figure"] = lambda value: "not finite" if value is None else f"{value:.3g}"
-    write_text(folder / REPORT, templates.select_template([f"{job}.html", "table.html"]).render(run=record, **sections))
-    write_text(folder / RESULT, json.dumps(record, indent=2, allow_nan=False) + "\n")
-
-
-def write_table(path: Path, table: pd.DataFrame) -> None:
-    """A CSV file in which a spreadsheet finds no formula. A guarded path is still the same path."""
-    texts = [name for name in table.columns if pd.api.types.is_string_dtype(table[name])]
-    guarded = {
-        name: table[name].astype(object).str.replace(_FORMULA, "./" if name == "file" else "'", regex=True)
-        for name in texts
-    }
-    with replacing(path) as draft:
-        table.assign(**guarded).to_csv(draft, index=False, errors="backslashreplace")
+    return templates

@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 def png(figure: Figure) -> bytes:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(encoded := io.BytesIO(), format="png", dpi=130)
+    encoded = io.BytesIO()
+    figure.savefig(encoded, format="png", dpi=130)
     return encoded.getvalue()
 
 

@@ -3,65 +3,97 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import TypeAdapter
 
-from checkpoints.card import Card
 from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
 from zoo.reports.folder import LOGITS, RESULT, RUN_FORMAT, SAMPLES
+from zoo.reports.setups import EvaluationSetup
 
-_COLUMNS = dict.fromkeys(("file", "fingerprint", "label_name", "prediction_name", "skipped"), "str") | {
+_COLUMNS = {
+    "file": "str",
+    "fingerprint": "str",
     "label": "int64",
+    "label_name": "str",
     "prediction": "int64",
+    "prediction_name": "str",
     "top1_correct": "bool",
+    "skipped": "str",
 }
+_SPOT_CHECKS = 100
 
 
 @dataclass(frozen=True)
 class Run:
     folder: Path
-    card: Card
-    setup: dict[str, Any]
+    setup: EvaluationSetup
     software: dict[str, str]
     table: pd.DataFrame
     logits: Array
 
     def settings(self) -> dict[str, str]:
         """All that was recorded and could change a result."""
-        found = {
-            "card": self.card.name,
-            "weights": (self.setup["weights"] or {}).get("sha256", "-")[:12],
-            **{key: self.setup[key] for key in ("runner", "loader", "device", "batch_size")},
-            **self.card.recipe.model_dump(),
+        setup = self.setup
+        settings = {
+            "card": setup.card.name,
+            "weights": setup.weights.sha256[:12] if setup.weights else "-",
+            "runner": setup.runner,
+            "loader": setup.loader,
+            "device": setup.device,
+            "batch_size": setup.batch_size,
+            **setup.card.recipe.model_dump(),
             **self.software,
         }
-        return {key: str(value) for key, value in found.items()}
+        return {key: str(value) for key, value in settings.items()}
 
 
 def read_run(folder: str | Path) -> Run:
     """A finished run of `validate` or `check`, by its folder or its result.json."""
-    folder = Path(folder).parent if Path(folder).name == RESULT else Path(folder)
+    folder = Path(folder)
+    if folder.name == RESULT:
+        folder = folder.parent
     if not (folder / RESULT).is_file():
-        why = "its run is unfinished: repeat the command" if (folder / "journal").exists() else f"it has no {RESULT}"
-        raise ZooError(f"{folder} is not a run folder: {why if folder.exists() else 'it does not exist'}")
+        raise ZooError(f"{folder} is not a run folder: {_why_no_result(folder)}")
     try:
-        record = json.loads((folder / RESULT).read_text(encoding="utf-8-sig"))
-        if record["format_version"] > RUN_FORMAT:
-            raise ZooError(f"{folder} has run format {record['format_version']}; this release reads up to {RUN_FORMAT}")
-        if record["job"] not in ("validate", "check"):
-            raise ZooError(f"{folder} holds a run of `zoo {record['job']}`, which has no predictions to compare")
-        table = pd.read_csv(folder / SAMPLES, usecols=list(_COLUMNS), dtype=_COLUMNS, keep_default_na=False)
-        logits = np.load(folder / LOGITS, mmap_mode="r")
-        card = Card.model_validate(record["setup"]["card"])
-        run = Run(folder, card, record["setup"], record["environment"]["software"], table, logits)
-        run.settings()
+        run = _read(folder)
     except (ValueError, LookupError, TypeError, EOFError, RecursionError) as error:
         raise ZooError(f"the run in {folder} is damaged or was edited: {str(error)[:150]}") from None
-    scored = table.prediction.to_numpy() >= 0
-    probe = np.flatnonzero(scored)[:: max(1, len(table) // 100)]
-    if logits.shape[:-1] != (len(table),) or (logits[probe].argmax(1) != table.prediction.to_numpy()[probe]).any():
+    if not _rows_fit_logits(run):
         raise ZooError(f"the run in {folder} was edited: the rows of {SAMPLES} are no longer those of {LOGITS}")
     return run
+
+
+def _why_no_result(folder: Path) -> str:
+    if not folder.exists():
+        return "it does not exist"
+    if (folder / "journal").exists():
+        return "its run is unfinished: repeat the command"
+    return f"it has no {RESULT}"
+
+
+def _read(folder: Path) -> Run:
+    result = json.loads((folder / RESULT).read_text(encoding="utf-8-sig"))
+    if result["format_version"] > RUN_FORMAT:
+        raise ZooError(f"{folder} has run format {result['format_version']}; this release reads up to {RUN_FORMAT}")
+    if result["job"] not in ("validate", "check"):
+        raise ZooError(f"{folder} holds a run of `zoo {result['job']}`, which has no predictions to compare")
+    return Run(
+        folder=folder,
+        setup=TypeAdapter(EvaluationSetup).validate_python(result["setup"]),
+        software=dict(result["environment"]["software"]),
+        table=pd.read_csv(folder / SAMPLES, usecols=list(_COLUMNS), dtype=_COLUMNS, keep_default_na=False),
+        logits=np.load(folder / LOGITS, mmap_mode="r"),
+    )
+
+
+def _rows_fit_logits(run: Run) -> bool:
+    """A table that was sorted or cut in a spreadsheet would pair each file with another's logits."""
+    if run.logits.shape[:-1] != (len(run.table),):
+        return False
+    predictions = run.table.prediction.to_numpy()
+    stride = max(1, len(run.table) // _SPOT_CHECKS)
+    rows = np.flatnonzero(predictions >= 0)[::stride]
+    return bool((run.logits[rows].argmax(1) == predictions[rows]).all())

@@ -1,1 +1,1 @@
-"""Graph modes, runners, and what differs between Paddle versions."""
+"""Running a model: runners, sessions, workers, and environments for other Paddle versions."""

@@ -18,6 +18,7 @@ from packaging.version import InvalidVersion
 from checkpoints.download import cache_folder
 from checkpoints.errors import ZooError
 from checkpoints.progress import Progress, silent
+from serving.paddle_import import import_paddle
 from zoo.runtime.workers import Worker
 
 CURRENT = "current"
@@ -26,13 +27,20 @@ DALI = "nvidia-dali-cuda120"
 
 @dataclass(frozen=True)
 class Stack:
-    """`paddle` and `dali` are each a version, a requirement or a wheel. Paddle may be "current": this environment."""
+    """Names the Paddle and DALI of an environment, for `upgrade`. Nothing is installed until one is needed.
+
+    Args:
+        paddle: A version ("3.2" is that series' last patch), a requirement, a wheel, or "current": this environment.
+        dali: A version, a requirement or a wheel. By default the DALI that is installed here.
+        index: A package index to look in before the usual one.
+
+    Raises:
+        ZooError: `paddle` or `dali` names something else, or "current" comes with a DALI or an index.
+    """
 
     paddle: str
     dali: str | None = None
-    """By default the DALI that is installed here."""
     index: str | None = None
-    """A package index to look in before the usual one."""
 
     def __post_init__(self) -> None:
         if self.paddle == CURRENT and (self.dali or self.index):
@@ -40,10 +48,13 @@ class Stack:
         self.requirements()
 
     def requirements(self) -> list[str]:
+        """What to install for Paddle, and then for DALI."""
         if self.paddle == CURRENT:
             return []
-        installed = next(filter(None, (_pinned(name) for name in (DALI, "nvidia-dali-cuda130"))), DALI)
-        return [requirement(self.paddle, "paddlepaddle"), requirement(self.dali, DALI) if self.dali else installed]
+        paddle = requirement(self.paddle, "paddlepaddle")
+        if self.dali:
+            return [paddle, requirement(self.dali, DALI)]
+        return [paddle, _pinned(DALI) or _pinned("nvidia-dali-cuda130") or DALI]
 
     def accepts(self, version: str) -> bool:
         """Whether `version` is the Paddle that was asked for."""
@@ -56,9 +67,8 @@ class Stack:
         wanted = [*self.requirements(), *_shared_requirements()]
         stamps = [Path(item).stat().st_mtime_ns for item in wanted if item.endswith(".whl") and Path(item).is_file()]
         key = hashlib.sha256(repr((wanted, stamps, self.index, sys.version, sys.base_prefix)).encode()).hexdigest()[:12]
-        folder = (
-            cache_folder() / "environments" / f"{re.sub(r'[^A-Za-z0-9.]+', '-', Path(self.paddle).name)[:40]}-{key}"
-        )
+        readable_name = re.sub(r"[^A-Za-z0-9.]+", "-", Path(self.paddle).name)[:40]
+        folder = cache_folder() / "environments" / f"{readable_name}-{key}"
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_name(f".{key}.lock")):
             if not (folder / "complete").exists():
@@ -72,7 +82,13 @@ class Stack:
         return folder / "bin/python"
 
     def worker(self, mode: str | None = None) -> Worker:
+        """A worker that runs in this environment."""
         return Worker(None if self.paddle == CURRENT else self.python(), mode)
+
+
+def paddle_version() -> str:
+    """For a worker to say which Paddle it really has."""
+    return str(import_paddle().__version__)
 
 
 def requirement(text: str, distribution: str) -> str:
@@ -106,12 +122,13 @@ def _pinned(name: str, extras: str = "") -> str | None:
 
 
 def _shared_requirements() -> list[str]:
-    found = map(Requirement, metadata.requires("paddle-zoo") or [])
-    needed = [
-        r for r in found if r.name not in ("asv", "uv") and (not r.marker or r.marker.evaluate({"extra": "tools"}))
-    ]
-    extras = {r.name: f"[{','.join(sorted(r.extras))}]" if r.extras else "" for r in needed} | {"asv-runner": ""}
-    return sorted(_pinned(name, extra) or name + extra for name, extra in extras.items())
+    """The `tools` extra at this environment's versions, with asv's runner in place of asv and uv."""
+    extras_by_name = {"asv-runner": ""}
+    for needed in map(Requirement, metadata.requires("paddle-zoo") or []):
+        applies = needed.marker is None or needed.marker.evaluate({"extra": "tools"})
+        if applies and needed.name not in ("asv", "uv"):
+            extras_by_name[needed.name] = f"[{','.join(sorted(needed.extras))}]" if needed.extras else ""
+    return sorted(_pinned(name, extras) or name + extras for name, extras in extras_by_name.items())
 
 
 def _uv(stack: Stack, *arguments: str) -> None:

@@ -7,8 +7,8 @@ from checkpoints.weights import Weights
 from serving.devices import CPU
 from serving.paddle_import import import_paddle
 from serving.programs import write_names
+from zoo.core.modes import static_graph
 from zoo.models.loading import build
-from zoo.runtime.modes import static_graph
 
 INPUT, LOGITS, PROBABILITIES = "input", "logits", "probabilities"
 

@@ -13,12 +13,12 @@ from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
 from checkpoints.weights import Weights
 from serving.client import Client, is_url
-from serving.cpu import keep_freed_memory
 from serving.devices import Device, core_count
 from serving.options import Options
+from serving.paddle_import import import_paddle
 from serving.predictor import Predictor
+from zoo.core.modes import dynamic_graph, start_paddle, static_graph, use_threads
 from zoo.models.loading import build
-from zoo.runtime.modes import dynamic_graph, start_paddle, static_graph
 from zoo.runtime.program import LOGITS, save_program
 
 LOCAL_RUNNERS = ("inference", "eager", "legacy", "pir")
@@ -56,15 +56,19 @@ def open_runner(
     if name == "inference":
         yield InferenceRunner(card, weights, device, threads)
         return
-    if device.is_cpu:
-        keep_freed_memory()
-    start_paddle(name).base.core.set_num_threads(threads or core_count())
-    yield (EagerRunner if name == "eager" else StaticRunner)(card, weights, device)
+    use_threads(device, threads or core_count())
+    if name == "eager":
+        yield EagerRunner(card, weights, device)
+    else:
+        yield StaticRunner(card, weights, device)
 
 
 class EagerRunner:
+    """The Paddle layer itself, operator by operator."""
+
     def __init__(self, card: Card, weights: Weights, device: Device) -> None:
-        self._paddle, self._place = start_paddle("eager"), device.place()
+        self._paddle = import_paddle()
+        self._place = device.place()
         with dynamic_graph():
             self._model = build(card, weights, device)
 
@@ -82,7 +86,7 @@ class StaticRunner:
     """Paddle's executor on a legacy or a PIR program, whichever this process builds."""
 
     def __init__(self, card: Card, weights: Weights, device: Device) -> None:
-        self._paddle = start_paddle("eager")
+        self._paddle = import_paddle()
         self._card, self._weights, self._device = card, weights, device
         self._scope = self._paddle.static.Scope()
         self._executor = self._paddle.static.Executor(device.place())
@@ -134,17 +138,22 @@ class RemoteRunner:
 
     def __init__(self, client: Client, card: Card) -> None:
         config = client.config()
-        self._client, self._limit = client, int(config.get("max_batch_size", 0)) or 1
-        config["output"] = [tensor for tensor in config["output"] if tensor["name"] == LOGITS] or config["output"]
-        skip = 0 if config.get("max_batch_size") else 1
-        inputs, outputs = ([[int(n) for n in t["dims"]][skip:] for t in config[side]] for side in ("input", "output"))
-        wanted = [[list(card.recipe.shape)], [[len(card.class_table)]]]
-        if not all(map(_fits, (inputs, outputs), wanted)):
+        max_batch_size = int(config.get("max_batch_size", 0))
+        inputs = config["input"]
+        outputs = [tensor for tensor in config["output"] if tensor["name"] == LOGITS] or config["output"]
+        input_shapes = _sample_shapes(inputs, max_batch_size)
+        output_shapes = _sample_shapes(outputs, max_batch_size)
+        sample_shape = list(card.recipe.shape)
+        logits_shape = [len(card.class_table)]
+        if not (_fits(input_shapes, sample_shape) and _fits(output_shapes, logits_shape)):
             raise ZooError(
-                f"{client.model} at {client.url} maps {inputs} to {outputs}, "
-                f"and {card.name} needs {wanted[0]} to {wanted[1]}"
+                f"{client.model} at {client.url} maps {input_shapes} to {output_shapes}, "
+                f"and {card.name} needs {[sample_shape]} to {[logits_shape]}"
             )
-        self._input, self._output = config["input"][0]["name"], config["output"][0]["name"]
+        self._client = client
+        self._limit = max_batch_size or 1
+        self._input = inputs[0]["name"]
+        self._output = outputs[0]["name"]
 
     def __call__(self, batch: Array) -> Array:
         parts = (batch[start : start + self._limit] for start in range(0, len(batch), self._limit))
@@ -154,7 +163,13 @@ class RemoteRunner:
         return {"fc": self(batch)}
 
 
-def _fits(served: list[list[int]], wanted: list[list[int]]) -> bool:
-    if len(served) != 1 or len(served[0]) != len(wanted[0]):
+def _sample_shapes(tensors: list[dict[str, Any]], max_batch_size: int) -> list[list[int]]:
+    """Triton's `dims` hold the batch dimension only for a model that does no batching."""
+    first = 0 if max_batch_size else 1
+    return [[int(size) for size in tensor["dims"][first:]] for tensor in tensors]
+
+
+def _fits(served: list[list[int]], wanted: list[int]) -> bool:
+    if len(served) != 1 or len(served[0]) != len(wanted):
         return False
-    return all(size in (-1, want) for size, want in zip(served[0], wanted[0], strict=True))
+    return all(size in (-1, want) for size, want in zip(served[0], wanted, strict=True))

@@ -4,27 +4,50 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from checkpoints.card import Card
+from checkpoints.checkpoint import Array
 from checkpoints.download import digest, local_path
 from checkpoints.errors import ZooError
 from checkpoints.loading import load_weights
-from checkpoints.progress import Progress
+from checkpoints.progress import Progress, silent
 from checkpoints.weights import Weights
 from serving.client import is_url
 from serving.devices import CPU, Device, core_count, find_device, prepare_device
 from serving.paddle_import import import_paddle
-from zoo.data.loaders import Loader, check_loader, open_loader
-from zoo.runtime.runners import Runner, open_runner, prepare_runner
+from zoo.data.loaders import DEFAULT_LOADER, Loaded, Loader, check_loader, open_loader
+from zoo.reports.setups import EvaluationSetup, WeightsFile
+from zoo.runtime.runners import DEFAULT_RUNNER, Runner, open_runner, prepare_runner
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class SessionOptions:
+    """How the user wants a model to be run. A None is settled as the session opens."""
+
+    weights: str | Path | None = None
+    runner: str = DEFAULT_RUNNER
+    loader: str = DEFAULT_LOADER
+    device: str | None = None
+    threads: int | None = None
+    batch_size: int | None = None
+
+    def check(self) -> None:
+        for option, value in (("batch size", self.batch_size), ("thread count", self.threads)):
+            if value is not None and value < 1:
+                raise ZooError(f"the {option} must be at least 1, not {value}")
+        check_loader(self.loader)
+        if is_url(self.runner) and self.weights is not None:
+            raise ZooError(f"--weights cannot be used with {self.runner}: the server runs the weights that it has")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Session:
     card: Card
     weights: Weights | None
     """None behind a server, whose weights cannot be seen."""
-    weights_path: Path | None
+    weights_path: Path | None = None
     runner: Runner
     runner_name: str
     loader_name: str
@@ -35,61 +58,64 @@ class Session:
     def loader(self) -> Loader:
         return open_loader(self.loader_name, self.card.recipe, self.batch_size, self.threads, self.device)
 
+    def logits(self, loaded: Loaded) -> Array:
+        """A row for each file that the loader was given. That of a file which did not load is NaN."""
+        files = len(loaded.inputs) + len(loaded.failures)
+        logits = np.full((files, len(self.card.class_table)), np.nan, np.float32)
+        if len(loaded.inputs):
+            read = [place for place in range(files) if place not in loaded.failures]
+            logits[read] = self.runner(loaded.inputs)
+        return logits
+
     @property
     def notes(self) -> list[str]:
         if self.weights is None:
             return [f"the weights are those that {self.runner_name} serves, and cannot be checked from here"]
         return list(self.weights.notes)
 
-    def describe(self) -> dict[str, Any]:
-        """What a run folder records of the model and of how it was run."""
-        weights = None
+    def describe(self, processes: int = 1) -> EvaluationSetup:
+        """What a run folder records of the model and of how it was run. It reads the whole weights file."""
+        weights_file = None
         if self.weights and self.weights_path:
-            weights = {
-                "path": str(self.weights_path.absolute()),
-                "sha256": digest(self.weights_path),
-                "scheme": self.weights.scheme,
-            }
-        return {
-            "card": self.card.model_dump(mode="json"),
-            "weights": weights,
-            "paddle": self.weights and import_paddle().__version__,
-            "runner": self.runner_name,
-            "loader": self.loader_name,
-            "device": str(self.device),
-            "threads": self.threads,
-            "batch_size": self.batch_size,
-        }
+            weights_file = WeightsFile(self.weights_path.absolute(), digest(self.weights_path), self.weights.scheme)
+        return EvaluationSetup(
+            card=self.card,
+            weights=weights_file,
+            paddle=import_paddle().__version__ if self.weights else None,
+            runner=self.runner_name,
+            loader=self.loader_name,
+            device=str(self.device),
+            threads=self.threads,
+            batch_size=self.batch_size,
+            processes=processes,
+        )
 
 
 @contextmanager
-def open_session(
-    card: Card,
-    weights: str | Path | None,
-    runner: str,
-    loader: str,
-    device: str | None,
-    threads: int | None,
-    batch_size: int | None,
-    progress: Progress,
-) -> Iterator[Session]:
-    for option, value in (("batch size", batch_size), ("thread count", threads)):
-        if value is not None and value < 1:
-            raise ZooError(f"the {option} must be at least 1, not {value}")
-    check_loader(loader)
-    if is_url(runner):
-        if weights is not None:
-            raise ZooError(f"--weights cannot be used with {runner}: the server runs the weights that it has")
-        loaded, path, found = None, None, find_device(device or CPU)
+def open_session(card: Card, options: SessionOptions, progress: Progress = silent) -> Iterator[Session]:
+    options.check()
+    if is_url(options.runner):
+        device = find_device(options.device or CPU)
+        weights = weights_path = None
     else:
-        prepare_device(device)
-        prepare_runner(runner)
-        found = find_device(device)
-        loaded = load_weights(card, weights, progress=progress)
-        path = local_path(card.source) if weights is None else Path(weights)
-    threads = threads or core_count()
-    batch_size = batch_size or max(1, (8 if found.is_cpu else 64) // (card.recipe.frames or 1))
+        # Paddle reads the device's variables and the graph mode as it is imported, which finding a device does.
+        prepare_device(options.device)
+        prepare_runner(options.runner)
+        device = find_device(options.device)
+        weights = load_weights(card, options.weights, progress=progress)
+        weights_path = local_path(card.source) if options.weights is None else Path(options.weights)
+    threads = options.threads or core_count()
     progress("Building the model", 0, None)
-    with open_runner(runner, card, loaded, found, threads) as opened:
+    with open_runner(options.runner, card, weights, device, threads) as runner:
         progress("Building the model", 1, 1)
-        yield Session(card, loaded, path, opened, runner, loader, found, threads, batch_size)
+        yield Session(
+            card=card,
+            weights=weights,
+            weights_path=weights_path,
+            runner=runner,
+            runner_name=options.runner,
+            loader_name=options.loader,
+            device=device,
+            threads=threads,
+            batch_size=options.batch_size or card.recipe.samples_in(8 if device.is_cpu else 64),
+        )

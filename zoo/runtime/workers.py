@@ -1,6 +1,8 @@
 """Workers: processes with their own Paddle version and graph mode, whose crash or hang is a result."""
 
 import ctypes
+import faulthandler
+import logging
 import os
 import pickle
 import select
@@ -8,14 +10,16 @@ import signal
 import subprocess
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar, cast
 
 from checkpoints.errors import ZooError
 from serving.errors import summary
-from zoo.runtime.modes import PIR_FLAG
+from zoo.core.modes import PIR_FLAG
 
 T = TypeVar("T")
 Failure = Literal["refused", "failed", "crashed", "hung"]
@@ -24,18 +28,37 @@ PACKAGES = ("checkpoints", "serving", "zoo")
 # Without the working folder on the path, a user's own serving.py cannot shadow the packages.
 _START = "import sys; del sys.path[0]; from zoo.runtime.workers import work; work()"
 _PR_SET_PDEATHSIG = 1
-_ROOT = Path(__file__).resolve().parents[2]
+PACKAGES_ROOT = Path(__file__).resolve().parents[2]
+_LOG_LINES = 60
+_LOGGER = logging.getLogger(__name__)
 
 
 class WorkerError(ZooError):
-    """A call did not return. "refused" is a ZooError in the worker, and "failed" any other exception."""
+    """A call did not return. Its message is one line."""
 
-    def __init__(self, kind: Failure, detail: str) -> None:
+    def __init__(self, kind: Failure, detail: str, traceback: str = "") -> None:
         super().__init__(detail)
         self.kind = kind
+        """"refused" is a ZooError in the worker, and "failed" any other exception."""
+        self.traceback = traceback
+        """Where in the worker it happened. For a crash or a hang, the end of what the worker wrote."""
+
+    @property
+    def died(self) -> bool:
+        """Whether the process is gone, as against having raised."""
+        return self.kind in ("crashed", "hung")
 
 
-def link_packages(folder: Path, root: Path = _ROOT) -> Path:
+@dataclass(frozen=True)
+class _Raised:
+    """An exception on its way out of a worker, whose packages the parent may lack."""
+
+    kind: Failure
+    detail: str
+    traceback: str
+
+
+def link_packages(folder: Path, root: Path = PACKAGES_ROOT) -> Path:
     """Fill `folder` with links to our three packages, so that another environment sees nothing else of this one."""
     folder.mkdir(parents=True, exist_ok=True)
     for package in PACKAGES:
@@ -45,7 +68,13 @@ def link_packages(folder: Path, root: Path = _ROOT) -> Path:
 
 
 class Worker:
-    """Calls module-level functions in another process. After a crash, the next call starts a new one."""
+    """Calls module-level functions in another process. After a crash, the next call starts a new one.
+
+    Args:
+        python: Another environment's interpreter. By default this one.
+        mode: "legacy" or "pir" fixes the worker's static graph. By default it is its Paddle's own.
+        variables: Added to the worker's environment.
+    """
 
     def __init__(
         self, python: Path | None = None, mode: str | None = None, variables: Mapping[str, str] | None = None
@@ -71,41 +100,54 @@ class Worker:
         self._folder.cleanup()
 
     def call(self, function: Callable[..., T], *arguments: object, seconds: float = 600) -> T:
-        if self._process is None:
-            with self._log.open("wb") as log:
-                self._process = subprocess.Popen(
-                    [self._python, "-c", _START],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=log,
-                    env=self._variables,
-                    start_new_session=True,
-                )
-        process = self._process
+        """Return `function(*arguments)` from the worker, or raise a WorkerError.
+
+        Jobs turn most such errors into findings, so each one's traceback is logged here, at the debug level.
+        """
+        try:
+            return cast(T, self._exchange(function, arguments, seconds))
+        except WorkerError as error:
+            _LOGGER.debug("a worker %s in %s: %s\n%s", error.kind, _name_of(function), error, error.traceback)
+            raise
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        with self._log.open("wb") as log:
+            return subprocess.Popen(
+                [self._python, "-c", _START],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=self._variables,
+                start_new_session=True,
+            )
+
+    def _exchange(self, function: Callable[..., object], arguments: tuple[object, ...], seconds: float) -> object:
+        process = self._process = self._process or self._start()
         assert process.stdin and process.stdout
         try:
             self._signal(signal.SIGCONT)
+            # Pickled twice, so that a call which the worker cannot import still leaves the pipe in step.
             pickle.dump(pickle.dumps((function, arguments), 4), process.stdin, 4)
             process.stdin.flush()
             if not select.select([process.stdout], [], [], seconds)[0]:
                 self.stop(patience=0)
-                raise WorkerError("hung", f"no answer within {seconds:g} s")
-            failure, value = pickle.load(process.stdout)
+                raise WorkerError("hung", f"no answer within {seconds:g} s", self._end_of_log())
+            answer = pickle.load(process.stdout)
         except (EOFError, BrokenPipeError, pickle.UnpicklingError):
             self.stop()
-            raise WorkerError("crashed", self._last_words(process.returncode)) from None
+            raise WorkerError("crashed", self._cause_of_death(process.returncode), self._end_of_log()) from None
         except KeyboardInterrupt:
             self.stop(patience=0)
             raise
-        if failure:
-            raise WorkerError(failure, value)
-        return value  # type: ignore[no-any-return]
+        if isinstance(answer, _Raised):
+            raise WorkerError(answer.kind, answer.detail, answer.traceback)
+        return answer
 
     def is_running(self) -> bool:
         return self._process is not None
 
     def pause(self) -> None:
-        """Until the next call."""
+        """Stop the process, with all its threads, until the next call."""
         self._signal(signal.SIGSTOP)
 
     def _signal(self, number: int) -> None:
@@ -114,6 +156,7 @@ class Worker:
                 os.killpg(self._process.pid, number)
 
     def stop(self, patience: float = 10) -> None:
+        """End the process and its children, killing them if they take over `patience` seconds."""
         self._signal(signal.SIGCONT)
         if process := self._process:
             self._process = None
@@ -123,28 +166,38 @@ class Worker:
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
-    def _last_words(self, code: int) -> str:
+    def _end_of_log(self) -> str:
+        return "\n".join(self._log.read_text(errors="replace").strip().splitlines()[-_LOG_LINES:])
+
+    def _cause_of_death(self, code: int) -> str:
         if code < 0:
             return f"the process died of {signal.Signals(-code).name}"
-        lines = self._log.read_text(errors="replace").strip().splitlines()
-        return f"the process exited with code {code}" + "".join(f": {line[:300]}" for line in lines[-1:])
+        cause = f"the process exited with code {code}"
+        lines = self._end_of_log().splitlines()
+        return f"{cause}: {lines[-1][:300]}" if lines else cause
+
+
+def _name_of(function: Callable[..., object]) -> str:
+    return getattr(function, "__qualname__", type(function).__name__)
 
 
 def work() -> None:
     """The worker's side: answer calls until the parent closes the pipe or dies."""
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    calls, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    faulthandler.enable()
+    # The pipes move to other descriptors, so that nothing which a library reads or prints disturbs them.
+    calls = os.fdopen(os.dup(0), "rb")
+    answers = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     while calls.peek(1):
         call = pickle.load(calls)
-        answer: tuple[Failure | None, Any]
         try:
             function, arguments = pickle.loads(call)
-            answer = None, function(*arguments)
+            answer = function(*arguments)
         except ZooError as error:
-            answer = "refused", str(error)
+            answer = _Raised("refused", str(error), traceback.format_exc())
         except Exception as error:
-            answer = "failed", summary(error)
+            answer = _Raised("failed", summary(error), traceback.format_exc())
         pickle.dump(answer, answers, 4)
         answers.flush()

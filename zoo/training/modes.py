@@ -2,13 +2,13 @@
 
 from checkpoints.card import Card
 from checkpoints.errors import ZooError
-from serving.cpu import keep_freed_memory
 from serving.devices import Device
-from zoo.runtime.cluster import Cluster
-from zoo.runtime.modes import MODES, start_paddle
+from zoo.core.cluster import Cluster
+from zoo.core.modes import MODES, start_paddle, use_threads
+from zoo.training.eager_step import EagerStep
 from zoo.training.recipe import TrainingRecipe
 from zoo.training.static_step import StaticStep, require_static_training
-from zoo.training.step import EagerStep, Snapshot, Step
+from zoo.training.step import Snapshot, Step
 
 
 def prepare_mode(mode: str) -> None:
@@ -22,7 +22,7 @@ def prepare_mode(mode: str) -> None:
 
 def open_step(mode: str, card: Card, start: Snapshot, recipe: TrainingRecipe, device: Device, cluster: Cluster) -> Step:
     prepare_mode(mode)
-    if device.is_cpu:
-        keep_freed_memory()
-    start_paddle(mode).base.core.set_num_threads(cluster.threads)
-    return (EagerStep if mode == "eager" else StaticStep)(card, start, recipe, device, cluster)
+    use_threads(device, cluster.threads)
+    if mode == "eager":
+        return EagerStep(card, start, recipe, device, cluster)
+    return StaticStep(card, start, recipe, device, cluster)

@@ -10,31 +10,42 @@ from zoo.training.recipe import TrainingRecipe
 
 
 def smoothed_loss(logits: Any, labels: Any, smoothing: float) -> Any:
-    """Written with `mean`, because Paddle 3.3's legacy mode has lost `sum`."""
-    paddle, classes = import_paddle(), logits.shape[1]
+    """Cross-entropy against smoothed labels. Written with `mean`, because Paddle 3.3's legacy mode has lost `sum`."""
+    paddle = import_paddle()
+    classes = logits.shape[1]
     targets = paddle.nn.functional.one_hot(labels, classes) * (1 - smoothing) + smoothing / classes
-    return paddle.mean(targets * paddle.nn.functional.log_softmax(logits.astype("float32"))) * -float(classes)
+    log_probabilities = paddle.nn.functional.log_softmax(logits.astype("float32"))
+    return paddle.mean(targets * log_probabilities) * -float(classes)
 
 
 def parameter_settings(recipe: TrainingRecipe, name: str) -> dict[str, Any]:
     """The ParamAttr of a parameter, by its fluid name."""
-    decays = recipe.weight_decay and name.endswith(("_weights", FC_WEIGHT))
-    return {
-        "learning_rate": recipe.head_rate or 1.0 if name in (FC_WEIGHT, FC_BIAS) else 1.0,
-        "regularizer": import_paddle().regularizer.L2Decay(recipe.weight_decay) if decays else None,
-        "need_clip": not any(fnmatchcase(name, pattern) for pattern in recipe.unclipped),
-    }
+    rate = 1.0
+    if recipe.head_rate and name in (FC_WEIGHT, FC_BIAS):
+        rate = recipe.head_rate
+    regularizer = None
+    if recipe.weight_decay and name.endswith(("_weights", FC_WEIGHT)):
+        regularizer = import_paddle().regularizer.L2Decay(recipe.weight_decay)
+    unclipped = any(fnmatchcase(name, pattern) for pattern in recipe.unclipped)
+    return {"learning_rate": rate, "regularizer": regularizer, "need_clip": not unclipped}
 
 
-def momentum(recipe: TrainingRecipe, parameters: list[Any]) -> tuple[Any, Any]:
-    """The optimizer, and its schedule."""
-    paddle, clip = import_paddle(), None
+def make_optimizer(recipe: TrainingRecipe, parameters: list[Any]) -> tuple[Any, Any]:
+    """Gradient descent with momentum, and the schedule of its learning rate."""
+    paddle = import_paddle()
+    clip = None
     if recipe.clip_norm:
         clip = paddle.nn.ClipGradByNorm(recipe.clip_norm)
     elif recipe.clip_global_norm:
         clip = _global_norm_clip(recipe.clip_global_norm)
     schedule = paddle.optimizer.lr.LambdaDecay(1.0, recipe.rate)
-    return paddle.optimizer.Momentum(schedule, recipe.momentum, parameters, grad_clip=clip), schedule
+    optimizer = paddle.optimizer.Momentum(schedule, recipe.momentum, parameters, grad_clip=clip)
+    return optimizer, schedule
+
+
+def velocity_name(parameter_name: str) -> str:
+    """What the optimizer calls a parameter's velocity, in a fresh name space."""
+    return f"{parameter_name}_velocity_0"
 
 
 def _global_norm_clip(limit: float) -> Any:
@@ -43,10 +54,12 @@ def _global_norm_clip(limit: float) -> Any:
     class Clip(paddle.nn.ClipGradByGlobalNorm):  # type: ignore[misc, name-defined]
         def _static_clip(self, pairs: list[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
             """For legacy programs only. Paddle's own needs `sqrt` and `sum`, which that mode lost in 3.3."""
-            squares = [paddle.mean(g * g) * float(math.prod(g.shape)) for p, g in pairs if p.need_clip]
-            if not squares:
+            gradients = [gradient for parameter, gradient in pairs if parameter.need_clip]
+            if not gradients:
                 return pairs
-            scale = limit * paddle.clip(paddle.add_n(squares), min=limit**2) ** -0.5
-            return [(p, g * scale if p.need_clip else g) for p, g in pairs]
+            squares = [paddle.mean(gradient * gradient) * float(math.prod(gradient.shape)) for gradient in gradients]
+            squared_norm = paddle.add_n(squares)
+            scale = limit * paddle.clip(squared_norm, min=limit**2) ** -0.5
+            return [(parameter, gradient * scale if parameter.need_clip else gradient) for parameter, gradient in pairs]
 
     return Clip(limit)

@@ -1,29 +1,33 @@
-"""A training run's folder: the state that it resumes from, its published weights and card, and metrics.csv."""
+"""A training run's checkpoint: the state that it resumes from, and its published weights and card."""
 
-import csv
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from checkpoints import formats
-from checkpoints.atomic import replacing, write_text
+from checkpoints.atomic import replacing
 from checkpoints.card import Card, Source, save_card
+from checkpoints.checkpoint import Tensors
 from checkpoints.errors import ZooError
 from checkpoints.weights import Weights
 from zoo.training.recipe import TrainingRecipe
 from zoo.training.step import Snapshot
 
 STATE_FORMAT = 1
-STATE, WEIGHTS, CARD, METRICS = "last.state", "last.pdparams", "card.toml", "metrics.csv"
-COLUMNS = ("step", "loss", "top1", "learning_rate", "samples_per_second", "data_wait")
+STATE = "last.state"
+WEIGHTS = "last.pdparams"
+CARD = "card.toml"
+# In last.state, a tensor's key is one of these and then its fluid name.
+_WEIGHT = "weight/"
+_VELOCITY = "velocity/"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class State:
     step: int
     """The steps done. With the recipe's seed it fixes the schedule, all that is random and the place in the data."""
@@ -37,24 +41,20 @@ class State:
 
 def save_state(folder: Path, state: State) -> None:
     """last.state alone is enough to resume, so no crash can leave two files that do not belong together."""
-    snapshot, weights = state.snapshot, state.snapshot.weights
-    tensors = {f"weight/{name}": t for name, t in weights.tensors.items()}
-    tensors |= {f"velocity/{name}": t for name, t in snapshot.velocities.items()}
-    header = {
-        "format_version": STATE_FORMAT,
-        **{key: getattr(state, key) for key in ("step", "data", "processes")},
-        **{key: getattr(state, key).model_dump(mode="json") for key in ("card", "recipe")},
-        **{key: getattr(snapshot, key) for key in ("loss_scale", "good_steps")},
-        **{key: getattr(weights, key) for key in ("scheme", "keys", "parameter_names")},
-        "channels": weights.topology.channels,
-    }
-    with replacing(folder / STATE) as draft:
+    path = folder / STATE
+    with replacing(path) as draft:
         try:
-            save_file({key: np.ascontiguousarray(t) for key, t in tensors.items()}, draft, {"zoo": json.dumps(header)})
+            save_file(_tensors_of(state.snapshot), draft, {"zoo": json.dumps(_header_of(state))})
         except SafetensorError as error:
-            raise ZooError(f"cannot write {folder / STATE} ({error}); the last checkpoint is intact") from None
-    formats.write(weights.checkpoint(), folder / WEIGHTS)
-    save_card(state.card.model_copy(update={"source": Source(path=Path(WEIGHTS))}), folder / CARD)
+            raise ZooError(f"cannot write {path} ({error}); the last checkpoint is intact") from None
+    save_model(folder, state)
+
+
+def save_model(folder: Path, state: State) -> None:
+    """Write the weights and the card, which make `folder` a model for every other command."""
+    formats.write(state.snapshot.weights.checkpoint(), folder / WEIGHTS)
+    card = state.card.model_copy(update={"source": Source(path=Path(WEIGHTS))})
+    save_card(card, folder / CARD)
 
 
 def load_state(folder: Path) -> State:
@@ -65,25 +65,52 @@ def load_state(folder: Path) -> State:
             header = json.loads(file.metadata()["zoo"])
         if header["format_version"] > STATE_FORMAT:
             raise ZooError(f"{path} has format {header['format_version']}; this release reads up to {STATE_FORMAT}")
-        card, recipe = Card.model_validate(header["card"]), TrainingRecipe.model_validate(header["recipe"])
-        topology = replace(card.topology, channels=header["channels"])
-        values = {name: tensors[f"weight/{name}"] for name in topology.shapes}
-        weights = Weights(topology, values, header["scheme"], header["keys"], header["parameter_names"])
-        velocities = {key.removeprefix("velocity/"): t for key, t in tensors.items() if key.startswith("velocity/")}
-        snapshot = Snapshot(weights, velocities, header["loss_scale"], header["good_steps"])
-        return State(header["step"], snapshot, card, recipe, header["data"], header["processes"])
+        return _state_from(header, tensors)
     except (SafetensorError, LookupError, TypeError, ValueError) as error:
         raise ZooError(f"{path} is not a training state of this suite: {str(error)[:100]}") from None
 
 
-def start_metrics(folder: Path, step: int) -> None:
-    """Keep the rows up to `step`: the later ones are about to be trained again."""
-    path = folder / METRICS
-    lines = path.read_text(encoding="utf-8").splitlines()[1 : step + 1] if step and path.exists() else []
-    whole = [line for line in lines if line.count(",") == len(COLUMNS) - 1]
-    write_text(path, "".join(f"{line}\n" for line in (",".join(COLUMNS), *whole)))
+def _tensors_of(snapshot: Snapshot) -> Tensors:
+    weights = {_WEIGHT + name: np.ascontiguousarray(tensor) for name, tensor in snapshot.weights.tensors.items()}
+    velocities = {_VELOCITY + name: np.ascontiguousarray(tensor) for name, tensor in snapshot.velocities.items()}
+    return weights | velocities
 
 
-def append_metrics(folder: Path, row: Mapping[str, float]) -> None:
-    with (folder / METRICS).open("a", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerow(f"{row[column]:.9g}" for column in COLUMNS)
+def _header_of(state: State) -> dict[str, Any]:
+    weights = state.snapshot.weights
+    return {
+        "format_version": STATE_FORMAT,
+        "step": state.step,
+        "data": state.data,
+        "processes": state.processes,
+        "card": state.card.model_dump(mode="json"),
+        "recipe": state.recipe.model_dump(mode="json"),
+        "loss_scale": state.snapshot.loss_scale,
+        "good_steps": state.snapshot.good_steps,
+        "scheme": weights.scheme,
+        "keys": weights.keys,
+        "parameter_names": weights.parameter_names,
+        "channels": weights.topology.channels,
+    }
+
+
+def _state_from(header: dict[str, Any], tensors: Tensors) -> State:
+    card = Card.model_validate(header["card"])
+    recipe = TrainingRecipe.model_validate(header["recipe"])
+    topology = replace(card.topology, channels=header["channels"])
+    weights = Weights(
+        topology=topology,
+        tensors={name: tensors[_WEIGHT + name] for name in topology.shapes},
+        scheme=header["scheme"],
+        keys=header["keys"],
+        parameter_names=header["parameter_names"],
+    )
+    velocities = {key.removeprefix(_VELOCITY): tensor for key, tensor in tensors.items() if key.startswith(_VELOCITY)}
+    return State(
+        snapshot=Snapshot(weights, velocities, header["loss_scale"], header["good_steps"]),
+        step=header["step"],
+        card=card,
+        recipe=recipe,
+        data=header["data"],
+        processes=header["processes"],
+    )

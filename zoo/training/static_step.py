@@ -1,6 +1,5 @@
 """One step of training as a static program, legacy or PIR."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,15 @@ from checkpoints.errors import ZooError
 from serving.devices import Device
 from serving.paddle_import import import_paddle
 from serving.programs import reads_pir
-from zoo.models.loading import build
-from zoo.runtime.cluster import Cluster
-from zoo.runtime.modes import static_graph, static_mode
-from zoo.training.objective import momentum, parameter_settings, smoothed_loss
+from zoo.core.cluster import Cluster
+from zoo.core.modes import static_graph, static_mode
+from zoo.training.objective import make_optimizer, smoothed_loss, velocity_name
 from zoo.training.recipe import TrainingRecipe
-from zoo.training.step import Snapshot, dropout_mask
+from zoo.training.step import Snapshot, build_for_training, dropout_mask, trainable_parameters
+
+# The variables in which paddle.static.amp keeps its state.
+_LOSS_SCALE = "loss_scaling_0"
+_GOOD_STEPS = "num_good_steps_0"
 
 
 def require_static_training() -> None:
@@ -37,59 +39,70 @@ class StaticStep:
             raise ZooError(
                 "mixed precision needs --mode eager, or legacy on one process: elsewhere its loss scale cannot be kept"
             )
-        paddle = self._paddle = import_paddle()
-        self._recipe, self._cluster, self._device, self._start = recipe, cluster, device, start
-        self._scope, self._executor = paddle.static.Scope(), paddle.static.Executor(device.place())
-        main, startup = paddle.static.Program(), paddle.static.Program()
-        make = partial(build, card, start.weights, device, partial(parameter_settings, recipe), recipe.layout)
-        size = recipe.batch_size or 1
-        self._mask_shape = size * (card.recipe.frames or 1), start.weights.topology.features
-        with static_graph(self._scope, main, startup), paddle.utils.unique_name.guard():
-            self._model = make()
-            self._model.train()
-            self._model.freeze_norm = bool(recipe.freeze_norm)
-            inputs = paddle.static.data("inputs", [size, *card.recipe.shape], "float32")
-            labels = paddle.static.data("labels", [size], "int64")
-            keep = paddle.static.data("keep", list(self._mask_shape), "float32") if recipe.dropout else None
-            logits = self._model(inputs, keep)
-            loss = smoothed_loss(logits, labels, recipe.label_smoothing)
-            self._trained = {name: p for name, p in self._model.tensors.items() if not p.stop_gradient}
-            self._names = {name: start.weights.parameter_names[name] for name in self._trained}
-            self._fetches = [loss, logits]
-            if cluster.size > 1:
-                self._fetches += paddle.static.gradients([loss], list(self._trained.values()))
-            else:
-                self._minimise(loss)
-        self._main, self._update = _compiled(main), self._update_program(make, startup) if cluster.size > 1 else None
+        self._paddle = import_paddle()
+        self._card = card
+        self._start = start
+        self._recipe = recipe
+        self._device = device
+        self._cluster = cluster
+        self._batch_size = recipe.batch_size or 1
+        pictures = self._batch_size * (card.recipe.frames or 1)
+        self._mask_shape = (pictures, start.weights.topology.features)
+        self._scope = self._paddle.static.Scope()
+        self._executor = self._paddle.static.Executor(device.place())
+
+        main = self._paddle.static.Program()
+        startup = self._paddle.static.Program()
+        with static_graph(self._scope, main, startup), self._paddle.utils.unique_name.guard():
+            self._model = build_for_training(card, start.weights, recipe, device)
+            parameters = trainable_parameters(self._model)
+            self._fetches = self._add_step(list(parameters.values()))
+        self._velocity_names = {name: velocity_name(start.weights.parameter_names[name]) for name in parameters}
+        self._main = _compiled(main)
+        self._update = self._update_program(startup) if cluster.size > 1 else None
         with static_graph(self._scope, main, startup):
             self._executor.run(startup)
-        for name, value in start.velocities.items():
-            self._tensor(f"{self._names[name]}_velocity_0").set(value, device.place())
-        if recipe.amp:
-            self._tensor("num_good_steps_0").set(np.array([start.good_steps], np.int32), device.place())
+        self._restore_optimizer()
 
-    def _minimise(self, loss: Any) -> None:
-        optimizer, self._schedule = momentum(self._recipe, list(self._trained.values()))
+    def _add_step(self, parameters: list[Any]) -> list[Any]:
+        """Add the step to the current program. Returns what to fetch: the loss, the logits and any gradients."""
+        static = self._paddle.static
+        inputs = static.data("inputs", [self._batch_size, *self._card.recipe.shape], "float32")
+        labels = static.data("labels", [self._batch_size], "int64")
+        keep = static.data("keep", list(self._mask_shape), "float32") if self._recipe.dropout else None
+        logits = self._model(inputs, keep)
+        loss = smoothed_loss(logits, labels, self._recipe.label_smoothing)
+        if self._cluster.size > 1:
+            return [loss, logits, *static.gradients([loss], parameters)]
+        optimizer, self._schedule = make_optimizer(self._recipe, parameters)
         if self._recipe.amp:
-            optimizer = self._paddle.static.amp.decorate(
+            optimizer = static.amp.decorate(
                 optimizer, init_loss_scaling=self._start.loss_scale, use_dynamic_loss_scaling=True
             )
         optimizer.minimize(loss)
+        return [loss, logits]
 
-    def _update_program(self, make: Any, startup: Any) -> Any:
-        paddle, program = self._paddle, self._paddle.static.Program()
-        with static_graph(self._scope, program, startup), paddle.utils.unique_name.guard():
-            tensors = make().tensors
-            parameters = [tensors[name] for name in self._trained]
-            optimizer, self._schedule = momentum(self._recipe, parameters)
+    def _update_program(self, startup: Any) -> Any:
+        """A program that applies the gradients that it is fed. Its parameters are the main one's, by their names."""
+        static = self._paddle.static
+        program = static.Program()
+        with static_graph(self._scope, program, startup), self._paddle.utils.unique_name.guard():
+            model = build_for_training(self._card, self._start.weights, self._recipe, self._device)
+            parameters = list(trainable_parameters(model).values())
+            optimizer, self._schedule = make_optimizer(self._recipe, parameters)
             gradients = [
-                paddle.static.data(f"gradient_{n}", list(p.shape), "float32") for n, p in enumerate(parameters)
+                static.data(_gradient_name(place), list(parameter.shape), "float32")
+                for place, parameter in enumerate(parameters)
             ]
             optimizer.apply_gradients(list(zip(parameters, gradients, strict=True)))
         return program
 
-    def _tensor(self, name: str) -> Any:
-        return self._scope.find_var(name).get_tensor()
+    def _restore_optimizer(self) -> None:
+        place = self._device.place()
+        for name, velocity in self._start.velocities.items():
+            self._tensor(self._velocity_names[name]).set(velocity, place)
+        if self._recipe.amp:
+            self._tensor(_GOOD_STEPS).set(np.array([self._start.good_steps], np.int32), place)
 
     def __call__(self, number: int, inputs: Any, labels: Array) -> tuple[float, Array]:
         feed = {"inputs": inputs.value().get_tensor(), "labels": labels}
@@ -98,26 +111,37 @@ class StaticStep:
         self._schedule.step(number)
         loss, logits, *gradients = self._run(self._main, feed, self._fetches)
         if self._update is not None:
-            self._run(self._update, {f"gradient_{n}": g for n, g in enumerate(self._cluster.mean(gradients))}, [])
+            means = self._cluster.mean(gradients)
+            self._run(self._update, {_gradient_name(place): mean for place, mean in enumerate(means)}, fetches=[])
         self._device.synchronize()
         return float(loss), logits
+
+    def snapshot(self) -> Snapshot:
+        weights = self._model.snapshot()
+        velocities = {name: np.array(self._tensor(variable)) for name, variable in self._velocity_names.items()}
+        if not self._recipe.amp:
+            return Snapshot(weights, velocities)
+        loss_scale = np.array(self._tensor(_LOSS_SCALE)).item()
+        good_steps = np.array(self._tensor(_GOOD_STEPS)).item()
+        return Snapshot(weights, velocities, loss_scale, good_steps)
 
     def _run(self, program: Any, feed: dict[str, Any], fetches: list[Any]) -> list[Array]:
         with static_graph(self._scope, self._paddle.static.Program()):
             return list(self._executor.run(program, feed, fetches))
 
-    def snapshot(self) -> Snapshot:
-        velocities = {name: np.array(self._tensor(f"{own}_velocity_0")) for name, own in self._names.items()}
-        if not self._recipe.amp:
-            return Snapshot(self._model.snapshot(), velocities)
-        scale, good = (np.array(self._tensor(name)).item() for name in ("loss_scaling_0", "num_good_steps_0"))
-        return Snapshot(self._model.snapshot(), velocities, scale, good)
+    def _tensor(self, variable: str) -> Any:
+        return self._scope.find_var(variable).get_tensor()
+
+
+def _gradient_name(place: int) -> str:
+    return f"gradient_{place}"
 
 
 def _compiled(program: Any) -> Any:
     """With such strategies as this Paddle has: 3.0 dropped ExecutionStrategy, and CompiledProgram takes no PIR."""
     static = import_paddle().static
-    if static_mode() == "pir" or not (hasattr(static, "CompiledProgram") and hasattr(static, "BuildStrategy")):
+    can_compile = hasattr(static, "CompiledProgram") and hasattr(static, "BuildStrategy")
+    if static_mode() == "pir" or not can_compile:
         return program
     strategy = static.BuildStrategy()
     if hasattr(strategy, "enable_inplace"):

@@ -1,0 +1,230 @@
+"""`zoo port`: scores, sources, backends and batches."""
+
+import json
+import os
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import zoo
+from checkpoints import formats
+from tests.serving.models import infer
+from tests.support import card_file, python, refusal, zoo_json
+from tests.zoo.porting import architectures
+from zoo.porting.proof import run_sample
+from zoo.porting.records import read_record
+from zoo.porting.samples import SamplePlan, SampleResult
+from zoo.porting.scores import Outcome, error_aware_score, score, strictest_level, tolerance
+from zoo.porting.sources import PortSource, find_sources
+from zoo.porting.table import OPERATORS
+
+FACTORIES = architectures.__file__
+
+
+def in_process(text, backend="torch_to_paddle"):
+    return run_sample(SamplePlan(find_sources([text])[0], backend, "cpu", -4, Path("out").absolute()))
+
+
+def test_graphnets_worked_example():
+    def outcome(error, speedup):
+        return Outcome("mismatch", strictest_level([np.float32([1 + error])], [np.float32([1])]), speedup)
+
+    samples = [
+        outcome(0, 2),
+        outcome(5e-6, 0.5),
+        outcome(5e-3, 1.25),
+        outcome(100, 3),
+        Outcome("shape_mismatch"),
+        Outcome("compile_fail"),
+    ]
+    expected = {
+        **dict.fromkeys(range(-10, -5), (0.164755,) * 4),
+        **dict.fromkeys(range(-5, -2), (0.215443, 0.215443, 0.191938, 0.215443)),
+        **dict.fromkeys(range(-2, 1), (0.328210, 0.328210, 0.292402, 0.328210)),
+        1: (0.328210, 0.481746, 0.429187, 0.481746),
+        2: (0.578547, 0.481746, 0.429187, 0.707107),
+        3: (0.578547, 1.037891, 0.924656, 0.707107),
+        4: (0.578547, 1.037891, 0.924656, 1.037891),
+    }
+    for t, row in expected.items():
+        found = (
+            score(samples, t),
+            error_aware_score(samples, t),
+            error_aware_score(samples, t, 1),
+            error_aware_score(samples, t, extended=True),
+        )
+        assert found == pytest.approx(row, abs=5e-7), t
+    assert error_aware_score(samples, 5, extended=True) == pytest.approx(1.037891, abs=5e-7)
+    types = ("float16", "bfloat16", "float32", "float64", "int64")
+    assert [tolerance(dtype, -4) for dtype in types] == [
+        (0.00398, 1e-4),
+        (0.0366, 1e-4),
+        (1.96e-5, 1e-4),
+        (2.51e-6, 2.51e-6),
+        (0, 0),
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", architectures.NAMES)
+def test_each_architecture(name):
+    result = in_process(f"{FACTORIES}:{name}")
+    print(name, result.level, result.dynamic_batch, result.detail)
+    assert (result.status, result.dynamic_batch) == ("passed", True), result.detail
+    assert result.reference_deviation >= 0.1
+
+
+def test_a_planted_mistranslation_fails_at_its_node(monkeypatch):
+    monkeypatch.setitem(
+        OPERATORS,
+        "avg_pool2d",
+        lambda n, x, kernel, stride, padding, *rest: f"F.avg_pool2d({x}, {kernel}, {stride}, {padding})",
+    )
+    result = in_process(f"{FACTORIES}:inception")
+    assert result.status == "mismatch"
+    assert result.detail == "the first node that differs is avg_pool2d (aten.avg_pool2d.default in 1.parts.3.0)"
+
+
+@pytest.mark.parametrize("backend", ["nope", "to_static", "inference"])
+def test_the_other_backends_on_a_card_and_on_a_port(tiny, backend):
+    for source in (card_file(tiny), f"{FACTORIES}:squeezenet"):
+        result = in_process(source, backend)
+        assert (result.status, result.speedup > 0) == ("passed", True)
+
+
+def write_graphnet_sample(folder, last="relu"):
+    folder.mkdir(parents=True)
+    arguments = {
+        "L_x_": ([2, 3, 8, 8], 0, 5, None),
+        "L_self_modules_conv_parameters_weight_": ([4, 3, 3, 3], 0, 1, None),
+        "L_self_modules_bn_buffers_running_mean_": ([4], 0, 1, [0.1, 0.2, 0.3, 0.4]),
+        "L_self_modules_bn_buffers_running_var_": ([4], -0.5, 1, None),
+        "L_self_modules_bn_eps": ([], 0, 0, [0.001]),
+    }
+    x, weight, mean, variance, epsilon = arguments
+    (folder / "model.py").write_text(
+        f"""import torch
+from torch import device
+class GraphModule(torch.nn.Module):
+    def forward(self, s1: torch.SymInt, {", ".join(arguments)}):
+        y = torch.conv2d({x}, {weight}) + torch.ones(1, device=device(type="cuda", index=0))
+        y = torch.nn.functional.batch_norm(y, {mean}, {variance}, eps={epsilon}.item())
+        return (torch.{last}(y).view(-1, s1),)
+"""
+    )
+    meta = (
+        "class Program_weight_tensor_meta_{0}:\n"
+        '    name, dtype, device = "{0}", "torch.{1}", "cuda:0"\n'
+        "    shape, mean, std, data = {2}\n"
+    )
+    (folder / "weight_meta.py").write_text(
+        "".join(meta.format(name, "float32", rest) for name, rest in arguments.items())
+    )
+    (folder / "input_meta.py").write_text(meta.format("s1", "int64", ([], 0, 0, [144])))
+    (folder / "graph_net.json").write_text('{"framework": "torch"}')
+
+
+@pytest.mark.slow
+def test_a_mixed_batch_counts_its_failures_and_resumes(paddle):
+    write_graphnet_sample(Path("tree/family/good"))
+    write_graphnet_sample(Path("tree/odd"), "lgamma")
+    module, example = architectures.densenet()
+    torch.export.save(torch.export.export(module, (example,)), "saved.pt2")
+    Path("mine.py").write_text(
+        "import os, time, torch\n"
+        "def crashes(): os.abort()\n"
+        "def faint():\n"
+        "    layer = torch.nn.Linear(4, 4, bias=False)\n"
+        "    layer.weight.data *= 1e-6\n"
+        "    return layer, torch.ones(2, 4)\n"
+        "def hangs(): time.sleep(999)\n"
+    )
+    sources = ["tree", "saved.pt2", "mine:crashes", "mine.py:faint"]
+    result = zoo_json("port", *sources, "--out", "out", code=1)
+    statuses = {
+        "family/good": "passed",
+        "odd": "compile_fail",
+        "saved": "passed",
+        "crashes": "eager_fail",
+        "faint": "too_small",
+    }
+    assert {sample["name"]: sample["status"] for sample in result["samples"]} == statuses
+    assert result["reason"].startswith("2 of 5 pass at t = -4")
+    assert {model.name for model in Path("out/models").iterdir()} == {"family_good", "saved", "faint"}
+    assert zoo.port(sources, out="out").resumed == 5
+    assert "no answer within 1 s" in zoo.port("mine:hangs", seconds=1).samples[0].detail
+    assert formats.read("out/samples/saved/model.pdparams").tensors.keys() == module.state_dict().keys()
+    assert set(formats.read("out/samples/family_good/model.pdparams").tensors) == {
+        "conv.weight",
+        "bn.running_mean",
+        "bn.running_var",
+    }
+
+    sample = Path("out", Path("out/torch_to_paddle_samples_list.txt").read_text().strip())
+    assert json.loads((sample / "graph_net.json").read_text())["framework"] == "paddle"
+    metas = [
+        meta
+        for file in ("weight_meta.py", "input_meta.py")
+        for meta in runpy.run_path(sample / file).values()
+        if isinstance(meta, type)
+    ]
+    graph = runpy.run_path(sample / "model.py")["GraphModule"]()
+    assert graph(**{meta.name: paddle.ones(meta.shape, meta.dtype) for meta in metas}).shape == [2, 144]
+    with zoo.serve(repository="out/models") as server:
+        np.testing.assert_allclose(
+            infer(server.endpoints.url("http"), "saved", example.numpy())[0], module(example).detach(), atol=1e-4
+        )
+
+
+@pytest.mark.slow
+def test_a_crash_after_the_export_ran_still_leaves_its_triton_model():
+    Path("late.py").write_text(
+        "import os, pathlib, torch\n"
+        "class Late(torch.nn.Linear):\n"
+        "    calls = 0\n"
+        "    def __call__(self, x):\n"
+        "        self.calls += pathlib.Path('out/samples/late/export').exists()\n"
+        "        if self.calls > 1:  # the first is for the second batch size, and the next is timed\n"
+        "            os.abort()\n"
+        "        return super().__call__(x)\n"
+        "def late(): return Late(4, 4), torch.randn(2, 4)\n"
+    )
+    (sample,) = zoo.port("late.py:late", out="out").samples
+    assert (sample.status, sample.converted, sample.detail) == ("runtime_fail", True, "the process died of SIGABRT")
+    assert {path.name for path in Path("out/models/late").iterdir()} == {"1", "config.pbtxt"}
+
+
+def test_a_record_of_the_first_format_holds_until_its_source_changes():
+    Path("saved.pt2").touch()
+    os.utime("saved.pt2", ns=(10**18, 10**18))
+    plan = SamplePlan(PortSource("program", "saved.pt2", "saved"), "torch_to_paddle", "cpu", -4, Path("out"))
+    record = {
+        "format_version": 1,
+        "job": "e340dd78a13ab02f9f806632eead7c76b96ee5eb8550922b064a0d53c6d72f3a",
+        "result": {"status": "passed", "level": -5, "name": "saved"},
+    }
+    plan.folder.mkdir(parents=True)
+    (plan.folder / "record.json").write_text(json.dumps(record))
+    assert read_record(plan) == SampleResult("passed", -5, name="saved")
+    os.utime("saved.pt2", ns=(0, 0))
+    assert read_record(plan) is None
+
+
+def test_importing_the_job_imports_no_framework():
+    code = "import json, sys, zoo.jobs.port; print(json.dumps(list(sys.modules)))"
+    assert not {"torch", "paddle"} & set(python(code))
+
+
+@pytest.mark.slow
+def test_real_weights_from_hugging_face():
+    result = in_process("sentence-transformers/all-MiniLM-L6-v2")
+    assert (result.status, result.dynamic_batch) == ("passed", True)
+
+
+def test_refusals(tiny):
+    assert "is not a Hugging Face name" in refusal("port", "nothing.pt2")
+    assert "holds no GraphNet sample" in refusal("port", ".")
+    assert "built with CINN" in refusal("port", card_file(tiny), "--backend", "cinn")

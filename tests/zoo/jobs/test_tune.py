@@ -1,0 +1,42 @@
+"""`zoo tune` keeps only what is right. No test here judges a speed."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import zoo
+from serving.devices import Device
+from serving.options import read_options
+from serving.repository import read_config
+from tests.serving.models import infer
+from zoo.deployment.candidates import Candidate
+from zoo.deployment.repository import model_config
+from zoo.runtime.known_answer import noise
+from zoo.runtime.program import save_program
+
+
+def test_a_tensorrt_candidate_is_a_configuration_that_the_backend_reads(tiny):
+    config = Candidate("tensorrt-fp16", 2, 1, 8, 1).applied(model_config(tiny), tiny, Device("gpu", 1))
+    engine = read_options(config)[0].tensorrt
+    assert (engine.precision, engine.opt_shape) == ("trt_fp16", {"input": [8, 3, 32, 32]})
+    assert config["instance_group"] == [{"count": 2, "kind": "KIND_GPU", "gpus": [1]}]
+
+
+@pytest.mark.slow
+def test_tune_rejects_what_cannot_prove_its_accuracy_and_writes_the_winner(tiny, photos, monkeypatch):
+    stages = (lambda _, best: [replace(best, precision="int8")], lambda _, best: [replace(best, batch_size=1)])
+    monkeypatch.setattr("zoo.jobs.tune.search.STAGES", stages)
+    monkeypatch.setattr("zoo.jobs.tune.search.measure_rate", lambda load, seconds: load.step() or 1.0)
+    # oneDNN has no INT8 pooling for so small a network, so the float program stands in for the quantised one.
+    monkeypatch.setattr(
+        "zoo.jobs.tune.testbed.write_program", lambda card, weights, *rest: save_program(card, weights, rest[-1])
+    )
+    result = zoo.tune(tiny, "r", data=photos, concurrency=2)
+    assert [bool(attempt.rejected) for attempt in result.attempts] == [False, True, False]
+    assert result.attempts[1].rejected.startswith("accuracy check: inconclusive")  # 26 samples cannot show 1 point
+    assert read_config(Path("r/tiny"))["parameters"]["precision"] == {"string_value": "float32"}
+    with zoo.serve(repository="r") as server:
+        assert infer(server.endpoints.url("http"), "tiny", noise(tiny, 0))[0].shape == (1, 8)
+    assert zoo.tune(tiny, "none", p99_ms=0, budget=0).verdict == "fail"
+    assert not Path("none").exists()

@@ -1,0 +1,42 @@
+"""`zoo upgrade`."""
+
+from pathlib import Path
+
+import pytest
+
+import zoo
+from tests.planted import Crashing, Slowed
+from tests.serving.models import write_upsampling
+from tests.support import ROOT, card_file, zoo_json
+from zoo.bench.workloads import Inference
+from zoo.jobs.upgrade.speed import SpeedLimits, same_speed
+from zoo.jobs.upgrade.versions import VersionPair
+
+
+@pytest.mark.slow
+def test_a_slow_or_crashing_version_is_a_no_go(tiny, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    versions = VersionPair(zoo.Stack("current"), zoo.Stack("current"))
+    limits = SpeedLimits(slowdown=0.1, budget=60)
+    slow, memory = same_speed(versions, "x", Inference(tiny, 64), Slowed(tiny, 64, factor=10), limits)
+    assert (slow.status, memory.status) == ("no-go", "go")
+    (crashed,) = same_speed(versions, "x", Inference(tiny), Crashing(), limits)
+    assert (crashed.status, crashed.detail) == ("no-go", "the new version crashed: the process died of SIGABRT")
+
+
+@pytest.mark.slow
+def test_from_2_6_2_there_is_no_way_back_and_onednn_breaks_a_users_model(tiny, photos, monkeypatch):
+    old = zoo.Stack("2.6.2")
+    with old.worker() as worker:
+        worker.call(exec, f"import sys; sys.path.append({str(ROOT)!r})")
+        worker.call(write_upsampling, Path("mine").absolute())
+    options = ["--card", card_file(tiny), "--model", "mine", "--data", photos, "--margin", 0.2]
+    result = zoo_json("upgrade", "2.6.2", "current", *options, "--only", "outputs,accuracy,serving,models", code=1)
+    assert (result["verdict"], result["rollback"], result["old"]) == ("no-go", False, "2.6.2")
+    *fine, back, as_it_is, own = result["findings"]
+    assert [finding["status"] for finding in (*fine, as_it_is)] == ["go"] * 5
+    assert back["detail"] == (
+        "no: model.json is a PIR program, which Paddle 2.6.2 cannot read; "
+        "an export made with FLAGS_enable_pir_api=0 can"
+    )
+    assert "the fault is in oneDNN. Workaround: config.disable_mkldnn()" in own["detail"]

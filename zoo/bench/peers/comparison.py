@@ -1,0 +1,85 @@
+"""One row of the peer table: ours and its fastest peer take turns, and their outputs must agree."""
+
+import statistics
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from checkpoints.checkpoint import Array
+from zoo.bench.peers.table import Row
+from zoo.bench.remote import RemoteWorkload
+from zoo.core.agreement import Agreement, agreement
+from zoo.core.ratios import interleave
+from zoo.core.timing import Timer, take_turns
+from zoo.runtime.workers import Worker
+
+Status = Literal["met", "missed", "wrong", ""]
+
+
+@dataclass(frozen=True)
+class PeerComparison:
+    name: str
+    peer: str
+    ratio: float
+    low: float
+    high: float
+    target: float | None
+    ours_per_second: float
+    peer_per_second: float
+    difference: float | None
+    """Between our output and that of the peer which is furthest from it."""
+    status: Status
+    """met or missed by the median; wrong if the outputs disagree; empty for a row without a target."""
+
+
+def compare_row(row: Row, budget: float) -> PeerComparison:
+    """`budget` is the seconds of timing."""
+    with ExitStack() as resources:
+        ours = RemoteWorkload(resources.enter_context(Worker()), row.ours, resources)
+        peers = {}
+        for name, case in row.peers.items():
+            worker = resources.enter_context(Worker(variables=row.peer_variables))
+            peers[name] = RemoteWorkload(worker, case, resources)
+        fastest = _fastest(peers)
+        speed = interleave(peers[fastest], ours, budget)
+    agreements = _agreements(row, ours.output, {name: peer.output for name, peer in peers.items()})
+    ratio = row.peer_items_per_item * speed.ratio
+    return PeerComparison(
+        name=row.name,
+        peer=fastest,
+        ratio=ratio,
+        low=row.peer_items_per_item * speed.low,
+        high=row.peer_items_per_item * speed.high,
+        target=row.target,
+        ours_per_second=speed.candidate_per_second,
+        peer_per_second=speed.baseline_per_second,
+        difference=max((each.difference for each in agreements), default=None),
+        status=_status(row, ratio, agreements),
+    )
+
+
+def _fastest(peers: Mapping[str, Timer]) -> str:
+    names = list(peers)
+    if len(names) == 1:
+        return names[0]
+    samples = take_turns(list(peers.values()), seconds=0, least_rounds=2)
+    medians = dict(zip(names, map(statistics.median, samples), strict=True))
+    return min(names, key=medians.__getitem__)
+
+
+def _agreements(row: Row, ours: Array, theirs: Mapping[str, Array]) -> list[Agreement]:
+    if row.tolerance is None:
+        return []
+    tolerance = row.tolerance * max(1.0, float(np.abs(ours).mean()))
+    return [agreement(name, output, ours, tolerance, pictures=row.pictures) for name, output in theirs.items()]
+
+
+def _status(row: Row, ratio: float, agreements: list[Agreement]) -> Status:
+    if not all(each.passed for each in agreements):
+        return "wrong"
+    if row.target is None:
+        return ""
+    return "met" if ratio >= row.target else "missed"

@@ -1,0 +1,198 @@
+"""Everything that is timed, defined once for `check`, asv, `upgrade` and `peers`.
+
+Each is a case: a small record that can be sent to another process, and opened there into a workload.
+"""
+
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from checkpoints import formats
+from checkpoints.card import Card
+from checkpoints.loading import load_weights
+from checkpoints.weights import Weights, fresh_weights
+from serving.devices import core_count, find_device
+from zoo.bench import host_loaders, model_steps
+from zoo.bench.inputs import input_files
+from zoo.bench.requests import RequestLoad, concurrent_requests
+from zoo.core.cluster import Cluster
+from zoo.core.timing import Workload
+from zoo.data.dataset import Dataset
+from zoo.data.feed import Feed
+from zoo.data.iterator import to_paddle
+from zoo.data.loaders import in_batches, open_dali
+from zoo.data.media import DataError
+from zoo.data.views import RandomView
+from zoo.deployment.ensemble import FILE, ensemble_name
+from zoo.deployment.repository import export_weights
+from zoo.deployment.server import running_triton
+from zoo.models.loading import load
+from zoo.runtime.known_answer import noise
+from zoo.runtime.program import INPUT, save_program
+from zoo.runtime.runners import open_runner
+from zoo.training.modes import prepare_mode
+
+
+class Case(Protocol):
+    def open(self, resources: ExitStack) -> Workload:
+        """Make the workload ready. What must be closed afterwards goes on `resources`."""
+
+
+@dataclass(frozen=True)
+class ModelCase:
+    card: Card
+    batch_size: int = 1
+    device: str = "cpu"
+    real_weights: bool = False
+    """Seeded ones take as long to run, and need no download."""
+
+    def weights(self) -> Weights:
+        return load_weights(self.card) if self.real_weights else fresh_weights(self.card.topology, 0)
+
+
+@dataclass(frozen=True)
+class Loading:
+    """Files to prepared Paddle tensors. A step is one pass over `batches` batches, and returns the last."""
+
+    card: Card
+    training: bool = False
+    loader: str = "dali"
+    """Or a baseline: a key of host_loaders.HOST_LOADERS."""
+    batch_size: int = 32
+    batches: int = 2
+    threads: int | None = None
+    device: str = "cpu"
+    data: Path | None = None
+    chosen: tuple[Path, ...] = ()
+    """In place of the files under `data`."""
+
+    @property
+    def files(self) -> list[Path]:
+        files = self.chosen or input_files(self.card.recipe.is_video, self.data)
+        return list(islice(cycle(files), self.batch_size * self.batches))
+
+    def open(self, resources: ExitStack) -> Workload:
+        threads = self.threads or core_count()
+        if self.loader == "dali":
+            return self._through_dali(threads)
+        library, batching = host_loaders.HOST_LOADERS[self.loader]
+        samples = host_loaders.Samples(self.files, self.card.recipe, self.training, library)
+        return Workload(batching(samples, self.batch_size, threads, resources), len(samples))
+
+    def _through_dali(self, threads: int) -> Workload:
+        recipe = self.card.recipe
+        files = self.files
+        device = find_device(self.device)
+        loader = open_dali(recipe, self.batch_size, threads, device)
+
+        def prepare(rows: Sequence[int]) -> Any:
+            views = [RandomView(recipe, (row,)) for row in rows] if self.training else None
+            loaded = loader([files[row] for row in rows], views)
+            for place, reason in loaded.failures.items():
+                raise DataError(f"{files[rows[place]]} cannot be timed: {reason}")
+            return loaded.batch
+
+        def one_pass() -> Any:
+            for _, batch in in_batches(prepare, range(len(files)), self.batch_size):
+                tensor = to_paddle(batch)
+            device.synchronize()
+            return tensor
+
+        return Workload(one_pass, len(files))
+
+
+@dataclass(frozen=True)
+class Inference(ModelCase):
+    """Paddle Inference on a batch that is ready in memory."""
+
+    def open(self, resources: ExitStack) -> Workload:
+        runner = resources.enter_context(open_runner("inference", self.card, self.weights(), find_device(self.device)))
+        return model_steps.inference(self.card, runner, self.batch_size)
+
+
+@dataclass(frozen=True)
+class TrainingStep(ModelCase):
+    """A step of training on a batch that is ready in memory."""
+
+    mode: str = "eager"
+
+    def open(self, resources: ExitStack) -> Workload:
+        prepare_mode(self.mode)
+        device = find_device(self.device)
+        return model_steps.training_step(self.card, self.weights(), device, self.batch_size, self.mode)
+
+
+@dataclass(frozen=True)
+class TrainingEpoch(TrainingStep):
+    """A few steps from files, with the start of the input pipeline."""
+
+    steps: int = 3
+    data: Path | None = None
+
+    def open(self, resources: ExitStack) -> Workload:
+        prepare_mode(self.mode)
+        device = find_device(self.device)
+        step = model_steps.checked_step(self.card, self.weights(), device, self.batch_size, self.mode)
+        files = input_files(self.card.recipe.is_video, self.data)
+        any_labels = np.arange(len(files)) % len(self.card.class_table)
+        dataset = Dataset(Path("/"), list(map(str, files)), any_labels)
+        feed = Feed(dataset, self.card.recipe, self.batch_size, seed=0, cluster=Cluster())
+
+        def epoch() -> None:
+            for number, (inputs, labels) in enumerate(feed.batches(range(self.steps), core_count(), device)):
+                step(number, inputs, labels)
+
+        return Workload(epoch, self.steps * self.batch_size)
+
+
+@dataclass(frozen=True)
+class CheckpointLoad(ModelCase):
+    """From a .pdparams file to a model."""
+
+    def open(self, resources: ExitStack) -> Workload:
+        path = scratch_folder(resources) / "weights.pdparams"
+        formats.write(self.weights().checkpoint(), path)
+        return Workload(lambda: load(self.card, weights=path, device=self.device), 1)
+
+
+@dataclass(frozen=True)
+class Exporting(ModelCase):
+    """From weights in memory to an inference export."""
+
+    def open(self, resources: ExitStack) -> Workload:
+        weights = self.weights()
+        folder = scratch_folder(resources)
+        return Workload(lambda: save_program(self.card, weights, folder), 1)
+
+
+@dataclass(frozen=True)
+class Serving(ModelCase):
+    """Single-sample requests to a real Triton: ready tensors, or with `files`, encoded files to the ensemble."""
+
+    protocol: str = "grpc"
+    concurrency: int = 8
+    requests: int = 16
+    files: tuple[Path, ...] = ()
+
+    def open(self, resources: ExitStack) -> RequestLoad:
+        repository = scratch_folder(resources)
+        export_weights(self.card, self.weights(), repository, find_device(self.device), ensemble=bool(self.files))
+        server = resources.enter_context(running_triton(repository))
+        if self.files:
+            model = ensemble_name(self.card)
+            inputs = [{FILE: np.array([[file.read_bytes()]], object)} for file in self.files]
+        else:
+            model = self.card.name
+            inputs = [{INPUT: noise(self.card, 0)}]
+        url = f"{server.endpoints.url(self.protocol)}/{model}"
+        return resources.enter_context(concurrent_requests(url, inputs, self.concurrency, self.requests))
+
+
+def scratch_folder(resources: ExitStack) -> Path:
+    return Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="zoo-workload-")))

@@ -1,0 +1,77 @@
+"""How anything is timed: one loop, in which the things compared take turns."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+Timer = Callable[[], float]
+"""Runs one step, and returns its seconds per item."""
+Samples = list[list[float]]
+"""For each of several timers, what it returned in each round."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    step: Callable[[], object]
+    """Does one unit of work, and returns only when the device has finished it."""
+    items: int
+    """Images or clips per step."""
+
+    def time(self) -> float:
+        """Run one step, and return its seconds per item. This method is the workload's Timer."""
+        start = time.perf_counter()
+        self.step()
+        return (time.perf_counter() - start) / self.items
+
+
+@dataclass(frozen=True)
+class Timing:
+    name: str
+    batch_size: int
+    steps: int
+    first_step_seconds: float
+    """Kept apart, since it holds one-off work such as choosing kernels."""
+    step_seconds: float
+    """The median of the later steps."""
+    items_per_second: float
+
+
+def take_turns(
+    timers: Sequence[Timer],
+    seconds: float,
+    *,
+    least_rounds: int = 1,
+    enough: Callable[[Samples], bool] = lambda samples: False,
+) -> Samples:
+    """Run each timer once a round, for `least_rounds` and then until `seconds` end or the samples are `enough`.
+
+    Every other round runs backwards (A B, B A), so that the machine's drift falls on all alike. Several timers
+    therefore stop only after an even number of rounds.
+    """
+    samples: Samples = [[] for _ in timers]
+    order = list(range(len(timers)))
+    deadline = time.monotonic() + seconds
+    while True:
+        for place in order:
+            samples[place].append(timers[place]())
+        order.reverse()
+        rounds = len(samples[0])
+        balanced = len(timers) == 1 or rounds % 2 == 0
+        if balanced and rounds >= least_rounds and (time.monotonic() >= deadline or enough(samples)):
+            return samples
+
+
+def measure(name: str, workload: Workload, seconds: float = 2.0, least_steps: int = 3) -> Timing:
+    """Time one workload by itself, from cold."""
+    first = workload.time()
+    (later,) = take_turns([workload.time], seconds, least_rounds=least_steps)
+    seconds_per_item = statistics.median(later)
+    return Timing(
+        name=name,
+        batch_size=workload.items,
+        steps=len(later),
+        first_step_seconds=first * workload.items,
+        step_seconds=seconds_per_item * workload.items,
+        items_per_second=1 / seconds_per_item,
+    )

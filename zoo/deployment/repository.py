@@ -1,0 +1,78 @@
+"""A card's model in a Triton model repository: its versions and its configuration."""
+
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from checkpoints.atomic import replacing
+from checkpoints.card import Card
+from checkpoints.errors import ZooError
+from checkpoints.weights import Weights
+from serving.devices import Device
+from serving.repository import versions, write_config
+from serving.signature import QUEUE_LIMIT
+from zoo.deployment.ensemble import batch_limit, write_ensemble
+from zoo.deployment.interface import LABELS, check_same_interface, write_labels, write_recipe
+from zoo.runtime.program import INPUT, LOGITS, PROBABILITIES, save_program
+
+
+def export_weights(card: Card, weights: Weights, repository: Path, device: Device, *, ensemble: bool = True) -> int:
+    """Add the model, or a new version of it that keeps its configuration. Returns the version's number."""
+    if repository.is_file():
+        raise ZooError(f"{repository} is a file, and a model repository is a folder")
+    repository.mkdir(parents=True, exist_ok=True)
+    folder = repository / card.name
+    with FileLock(repository / ".lock"):
+        version = next_version(folder)
+        if folder.exists():
+            check_same_interface(card, folder)
+            with replacing(folder / str(version)) as draft:
+                save_program(card, weights, draft)
+        else:
+            with replacing(folder) as draft:
+                save_program(card, weights, draft / str(version))
+                write_labels(card, draft)
+                write_recipe(card, draft)
+                write_config(draft, placed(model_config(card), device))
+        if ensemble:
+            write_ensemble(card, repository)
+    return version
+
+
+def next_version(model_folder: Path) -> int:
+    return max(versions(model_folder), default=0) + 1
+
+
+def model_config(card: Card) -> dict[str, Any]:
+    output = {"data_type": "TYPE_FP32", "dims": [len(card.class_table)], "label_filename": LABELS}
+    return {
+        "name": card.name,
+        "backend": "paddle",
+        "max_batch_size": batch_limit(card),
+        "input": [{"name": INPUT, "data_type": "TYPE_FP32", "dims": list(card.recipe.shape)}],
+        "output": [{"name": name, **output} for name in (LOGITS, PROBABILITIES)],
+        "dynamic_batching": {"default_queue_policy": {"max_queue_size": QUEUE_LIMIT}},
+    }
+
+
+def placed(config: dict[str, Any], device: Device) -> dict[str, Any]:
+    """A configuration with as many instances as before, on `device`.
+
+    Triton itself knows only CPUs and NVIDIA GPUs. Any other device is a parameter of a CPU instance.
+    """
+    config = dict(config)
+    parameters = dict(config.pop("parameters", {}))
+    parameters.pop("device", None)
+    old_group = (config.get("instance_group") or [{}])[0]
+    group = {"count": old_group["count"]} if "count" in old_group else {}
+    if device.kind == "gpu":
+        group |= {"kind": "KIND_GPU", "gpus": [device.index]}
+    else:
+        group["kind"] = "KIND_CPU"
+        if device.kind != "cpu":
+            parameters["device"] = {"string_value": str(device)}
+    config["instance_group"] = [group]
+    if parameters:
+        config["parameters"] = parameters
+    return config

@@ -1,0 +1,80 @@
+"""The rules by which an accuracy passes."""
+
+from dataclasses import dataclass
+
+from checkpoints.card import Card
+from zoo.core.verdicts import Interval, Judgement, Verdict, against_floor, check_fraction
+from zoo.data.dataset import Dataset
+from zoo.evaluation.metrics import MeasuredAccuracy
+
+DEFAULT_MARGIN = 0.01
+DEFAULT_MAX_SKIPPED = 0.01
+MLPERF_SHARE = 0.99
+
+
+@dataclass(frozen=True, kw_only=True)
+class Criteria:
+    """What the user asks of an accuracy. Each is a fraction."""
+
+    expect: float | None = None
+    margin: float = DEFAULT_MARGIN
+    """The loss of top-1 to accept, against `expect` or a baseline run."""
+    max_skipped: float = DEFAULT_MAX_SKIPPED
+
+    def __post_init__(self) -> None:
+        check_fraction("--expect", self.expect)
+        check_fraction("--margin", self.margin)
+        check_fraction("--max-skipped", self.max_skipped)
+
+
+def judge(accuracy: MeasuredAccuracy, card: Card, dataset: Dataset, criteria: Criteria) -> list[Judgement]:
+    """All that can be said of one run by itself."""
+    judgements = [Judgement(Verdict.MEASURED, "give --expect or a baseline run to have the accuracy judged")]
+    if len(accuracy.skipped) > criteria.max_skipped * len(dataset):
+        share = f"{len(accuracy.skipped):,} of {len(dataset):,} files"
+        allowed = f"{100 * criteria.max_skipped:g}%"
+        judgements.append(Judgement(Verdict.FAIL, f"{share} were skipped, over the {allowed} allowed"))
+    if accuracy.non_finite:
+        judgements.append(Judgement(Verdict.FAIL, f"{accuracy.non_finite:,} samples have logits that are not finite"))
+    if criteria.expect is not None:
+        judgements.append(against_expected(accuracy.top1_interval, criteria.expect, criteria.margin))
+    elif card.accuracy and dataset.split and dataset.split == card.accuracy.split:
+        judgements.append(against_published(accuracy.top1_correct, len(dataset), card.accuracy.top1))
+    return judgements
+
+
+def against_published(correct: int, listed: int, published: float) -> Judgement:
+    """MLPerf's rule. The split is the whole population, so there is no sampling error to allow for."""
+    top1 = correct / listed
+    floor = MLPERF_SHARE * published
+    passed = top1 >= floor
+    return Judgement(
+        Verdict.PASS if passed else Verdict.FAIL,
+        f"top-1 {top1:.3%} on the published split {'reaches' if passed else 'is below'} {floor:.3%}, "
+        f"which is 99% of the published {published:.3%}",
+    )
+
+
+def against_expected(top1: Interval, expected: float, margin: float) -> Judgement:
+    floor = expected - margin
+    return _explained(
+        against_floor(top1, floor),
+        interval=f"top-1 is between {top1[0]:.2%} and {top1[1]:.2%}",
+        floor=f"{floor:.2%}, the expected {expected:.2%} less the margin",
+    )
+
+
+def against_baseline(change: Interval, margin: float) -> Judgement:
+    return _explained(
+        against_floor(change, -margin),
+        interval=f"top-1 changed by between {100 * change[0]:+.2f} and {100 * change[1]:+.2f} points",
+        floor=f"the margin of {-100 * margin:g}",
+    )
+
+
+def _explained(verdict: Verdict, interval: str, floor: str) -> Judgement:
+    if verdict is Verdict.PASS:
+        return Judgement(verdict, f"{interval}, above {floor}")
+    if verdict is Verdict.FAIL:
+        return Judgement(verdict, f"{interval}, below {floor}")
+    return Judgement(verdict, f"{interval}, on both sides of {floor}: too few samples to decide")

@@ -1,0 +1,56 @@
+"""Running some samples of a finished validation again, with a correction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from checkpoints.checkpoint import Array
+from zoo.data.dataset import Dataset
+from zoo.data.loaders import Loaded, in_batches
+from zoo.evaluation.causes import Correction
+from zoo.runtime.runners import open_runner
+from zoo.runtime.session import Session
+
+
+@dataclass(frozen=True)
+class ScoredRun:
+    """A finished validation whose model is still open."""
+
+    session: Session
+    dataset: Dataset
+    table: pd.DataFrame
+    logits: Array
+
+    def draw(self, among: pd.Series, pictures: int) -> Array:
+        """A fixed random choice of the scored rows, at about the cost of so many pictures."""
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(among & (self.table.skipped == "")))
+        fewest_clips = min(pictures // 4, 8)
+        return rows[: max(self.session.card.recipe.samples_in(pictures), fewest_clips)]
+
+    def paths(self, rows: Array) -> Sequence[Path]:
+        return [self.dataset.path(row) for row in rows]
+
+    def correct_with(self, correction: Correction, rows: Array) -> Array:
+        """Whether each of the rows comes out right under `correction`."""
+        return np.asarray(self.logits_with(correction, rows).argmax(1) == self.table.label.to_numpy()[rows])
+
+    def logits_with(self, correction: Correction, rows: Array, loader: str | None = None) -> Array:
+        card = self.session.card.model_copy(update={"recipe": correction.recipe})
+        session = replace(self.session, card=card, loader_name=loader or self.session.loader_name)
+        if correction.recipe.shape == self.session.card.recipe.shape:
+            return self._run(session, correction, rows)
+        if session.weights is None:  # a server takes only its own shape
+            return np.full((len(rows), self.logits.shape[1]), np.nan)
+        with open_runner(session.runner_name, card, session.weights, session.device, session.threads) as runner:
+            return self._run(replace(session, runner=runner), correction, rows)
+
+    def _run(self, session: Session, correction: Correction, rows: Array) -> Array:
+        batches = []
+        for _, loaded in in_batches(session.loader(), self.paths(rows), session.batch_size):
+            if correction.backwards:
+                loaded = Loaded(np.ascontiguousarray(loaded.inputs[:, ::-1]), loaded.failures)
+            batches.append(session.logits(loaded))
+        return np.concatenate(batches)

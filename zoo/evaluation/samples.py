@@ -1,0 +1,53 @@
+"""The per-sample table, which becomes samples.csv, and from which every accuracy is counted."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from checkpoints.checkpoint import Array
+from checkpoints.classes import Classes
+from zoo.data.dataset import Dataset
+from zoo.evaluation.ranking import top_classes
+
+
+class SampleTable:
+    """Gathers results batch by batch, in any order. Of two for one sample the later holds."""
+
+    def __init__(self, dataset: Dataset, classes: Classes) -> None:
+        self._dataset = dataset
+        self._classes = classes
+        self._top5 = np.full((len(dataset), min(5, len(classes))), -1, np.int32)
+        self._probability = np.full(len(dataset), np.nan)
+        self._skipped = np.full(len(dataset), "", object)
+        self.fingerprints = np.full(len(dataset), "", object)
+        """For a caller to fill in, if the run is to be compared with others."""
+
+    def add(self, indices: Sequence[int], logits: Array, skipped: Sequence[str]) -> None:
+        """`skipped` has, for each of the samples, why it could not be read, or the empty string."""
+        best, probabilities = top_classes(logits, 5)
+        for row, index in enumerate(indices):
+            self._top5[index] = best[row]
+            self._probability[index] = probabilities[row, 0]
+            self._skipped[index] = skipped[row]
+
+    def frame(self) -> pd.DataFrame:
+        """A row for each sample, in the data set's order. One without a prediction has class -1, and no name."""
+        labels = self._dataset.labels
+        predictions = self._top5[:, 0]
+        names = np.array([*map(self._classes.label, range(len(self._classes))), ""], object)
+        return pd.DataFrame(
+            {
+                "file": self._dataset.files,
+                "fingerprint": self.fingerprints,
+                "label": labels,
+                "label_name": names[labels],
+                "prediction": predictions,
+                "prediction_name": names[predictions],
+                "probability": self._probability,
+                "top5": [" ".join(map(str, row)) if row[0] >= 0 else "" for row in self._top5.tolist()],
+                "top1_correct": predictions == labels,
+                "top5_correct": (self._top5 == labels[:, None]).any(axis=1),
+                "skipped": self._skipped,
+            }
+        )

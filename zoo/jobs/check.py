@@ -1,0 +1,196 @@
+"""`zoo check`: load, validate, benchmark, export, serve, query and report."""
+
+import tempfile
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from checkpoints.card import DEFAULT_CARD, Card, load_card
+from checkpoints.errors import ZooError
+from checkpoints.progress import Progress, silent
+from serving.client import Client
+from serving.endpoints import Endpoints
+from zoo.bench import model_steps
+from zoo.bench.workloads import Loading
+from zoo.core.agreement import Agreement, agreement, forbid_tf32
+from zoo.core.cluster import Cluster
+from zoo.core.timing import Timing, measure
+from zoo.core.verdicts import Judgement, Verdict, combine
+from zoo.data.loaders import DEFAULT_LOADER, check_loader
+from zoo.data.options import DataOptions
+from zoo.data.smoke import smoke_sample
+from zoo.deployment.repository import export_weights
+from zoo.deployment.server import ServerOptions, running_triton
+from zoo.evaluation.criteria import DEFAULT_MARGIN, Criteria, judge
+from zoo.evaluation.gallery import accuracy_sections, gallery
+from zoo.evaluation.journal import discard_journal
+from zoo.evaluation.metrics import MeasuredAccuracy, summarise
+from zoo.evaluation.scoring import score
+from zoo.reports.folder import choose_folder, write_run
+from zoo.runtime.known_answer import known_answer_agreement, probe_input
+from zoo.runtime.runners import RemoteRunner, open_runner
+from zoo.runtime.session import Session, SessionOptions, open_session
+
+_FILES_TO_TIME = 256
+_FILES_TO_SERVE = 4
+
+
+@dataclass(frozen=True)
+class Check:
+    verdict: Verdict
+    reason: str
+    agreements: list[Agreement]
+    """With the known answer, and of Triton's answers with the eager model's."""
+    accuracy: MeasuredAccuracy | None
+    """None without data: the smoke sample measures nothing."""
+    smoke: dict[str, str]
+    """What the model calls each file of the smoke sample."""
+    timings: list[Timing]
+    notes: list[str]
+    folder: Path
+
+
+def check(
+    card: str | Path | Card = DEFAULT_CARD,
+    data: str | Path | None = None,
+    *,
+    labels: str | Path | None = None,
+    weights: str | Path | None = None,
+    loader: str = DEFAULT_LOADER,
+    device: str | None = None,
+    threads: int | None = None,
+    expect: float | None = None,
+    margin: float = DEFAULT_MARGIN,
+    out: str | Path | None = None,
+    http_port: int = 0,
+    grpc_port: int = 0,
+    metrics_port: int = 0,
+    progress: Progress = silent,
+) -> Check:
+    """Take a card through everything once: load, validate, time, export, serve and query.
+
+    Args:
+        card: A built-in card's name, the path of a card, or a Card.
+        data: A folder of class folders, or a list of files and their labels. By default a few smoke photos.
+        labels: The list, where it lies apart from the folder `data`.
+        weights: A checkpoint to use in place of the card's own.
+        loader: "dali", or "reference", which follows the recipe to the pixel.
+        device: Such as "cpu" or "gpu:0". By default a GPU if there is one.
+        threads: CPU threads. By default all cores.
+        expect: The top-1 to expect on `data`, as a fraction.
+        margin: The loss of top-1 to accept against `expect`, as a fraction.
+        out: The run folder. By default a new one under runs/.
+        http_port: Triton's. 0 takes any free port.
+        grpc_port: Likewise.
+        metrics_port: Likewise.
+        progress: Hears of each step.
+
+    Returns:
+        The agreements, the accuracy and the timings. The verdict comes from the known answer, the served answers
+        and, where there is something to judge it by, the accuracy on `data`.
+
+    Raises:
+        ZooError: The card, the weights, the data or the device cannot be used, or Triton does not start.
+    """
+    # Whatever can be refused in a moment is refused before the long steps.
+    card = load_card(card)
+    criteria = Criteria(expect=expect, margin=margin)
+    if data is None and (labels is not None or expect is not None):
+        raise ZooError("--labels and --expect need --data")
+    dataset = None if data is None else DataOptions(data, labels).read(card)
+    folder = choose_folder(out, "check")
+    check_loader("dali")
+    server_options = ServerOptions(endpoints=Endpoints(http=http_port, grpc=grpc_port, metrics=metrics_port))
+    server_options.endpoints.claimed()
+    forbid_tf32()
+
+    options = SessionOptions(weights=weights, loader=loader, device=device, threads=threads)
+    with tempfile.TemporaryDirectory(prefix="zoo-check-") as scratch, open_session(card, options, progress) as session:
+        agreements = []
+        notes = session.notes
+        if card.known_answer:
+            agreements.append(known_answer_agreement(card.known_answer, session.runner(probe_input(card))))
+        else:
+            notes.append(f"{card.name} has no known answer, so only --data can show that its weights are right")
+
+        samples = dataset or smoke_sample(card, Path(scratch))
+        setup = session.describe()
+        scores = score(session, setup, samples, folder, Cluster(), progress)
+        assert scores is not None
+        table = scores.table
+        accuracy = summarise(table)
+        readable = [samples.path(index) for index in np.flatnonzero(table.skipped == "")[:_FILES_TO_TIME]]
+
+        # The smoke photos are PNG files, whose decoding says nothing about a data set of JPEGs.
+        timings = _timings(session, readable if dataset else [], progress)
+        agreements += _served_agreements(session, readable, Path(scratch) / "models", server_options, progress)
+
+        judgements = [_judge_agreement(each) for each in agreements]
+        sections = {"gallery": gallery(table, samples.root, card.recipe.is_video)}
+        if dataset:
+            judgements += judge(accuracy, card, dataset, criteria)
+            sections |= accuracy_sections(table, dataset.root, card.recipe.is_video)
+        judgement = combine(judgements)
+        result = Check(
+            verdict=judgement.verdict,
+            reason=judgement.reason,
+            agreements=agreements,
+            accuracy=accuracy if dataset else None,
+            smoke={} if dataset else dict(zip(table.file, table.prediction_name, strict=True)),
+            timings=timings,
+            notes=[*samples.notes, *notes],
+            folder=folder,
+        )
+        write_run(folder, "check", result, setup=setup, samples=table, sections=sections)
+    discard_journal(folder)
+    return result
+
+
+def _timings(session: Session, files: list[Path], progress: Progress) -> list[Timing]:
+    """Without `files`, the pipeline is timed on generated ones."""
+    card, device = session.card, session.device
+    assert session.weights is not None
+    pipeline = Loading(
+        card,
+        batch_size=max(2, card.recipe.samples_in(64)),
+        batches=1,
+        threads=session.threads,
+        device=str(device),
+        chosen=tuple(files),
+    )
+    progress("Timing", 0, 3)
+    with ExitStack() as resources:
+        loading = measure("DALI pipeline", pipeline.open(resources))
+    progress("Timing", 1, 3)
+    inference = measure("inference", model_steps.inference(card, session.runner, session.batch_size))
+    progress("Timing", 2, 3)
+    training_batch = card.recipe.samples_in(2 if device.is_cpu else 32)
+    training = measure("training step", model_steps.training_step(card, session.weights, device, training_batch))
+    progress("Timing", 3, 3)
+    return [loading, inference, training]
+
+
+def _served_agreements(
+    session: Session, files: list[Path], repository: Path, options: ServerOptions, progress: Progress
+) -> list[Agreement]:
+    """Triton's answers against the checkpoint's own, from the eager model: no export lies between."""
+    card = session.card
+    assert session.weights is not None
+    batch = session.loader()(files[: min(_FILES_TO_SERVE, session.batch_size)]).inputs
+    with open_runner("eager", card, session.weights, session.device, session.threads) as eager:
+        expected = eager(batch)
+    export_weights(card, session.weights, repository, session.device, ensemble=False)
+    agreements = []
+    with running_triton(repository, options, progress) as server:
+        for protocol, name in (("http", "Triton over HTTP"), ("grpc", "Triton over gRPC")):
+            with closing(Client(server.endpoints.url(protocol), card.name)) as client:
+                agreements.append(agreement(name, RemoteRunner(client, card)(batch), expected))
+    return agreements
+
+
+def _judge_agreement(checked: Agreement) -> Judgement:
+    if checked.passed:
+        return Judgement(Verdict.PASS, f"{checked.name} agrees")
+    return Judgement(Verdict.FAIL, f"{checked.name} is off by {checked.difference:.2g}, over {checked.tolerance:.2g}")

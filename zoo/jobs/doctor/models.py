@@ -1,0 +1,168 @@
+"""`zoo doctor --models`: the steps that try a card on a device. Each runs in the card's worker."""
+
+import math
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from checkpoints.card import Card
+from checkpoints.download import local_path
+from checkpoints.errors import ZooError
+from checkpoints.loading import load_weights
+from checkpoints.progress import Progress, Task
+from serving.devices import CPU, find_device
+from zoo.bench.model_steps import training_step
+from zoo.conformance.support import STEPS, Figure, Step, StepStatus, Support
+from zoo.core.agreement import agreement
+from zoo.data.options import DataOptions
+from zoo.deployment.server import served_logits
+from zoo.evaluation.criteria import Criteria
+from zoo.jobs.export import export
+from zoo.jobs.validate import ValidationPlan, run_validation
+from zoo.models.loading import load
+from zoo.runtime.known_answer import known_answer_agreement, probe_input
+from zoo.runtime.runners import open_runner
+from zoo.runtime.session import SessionOptions
+from zoo.runtime.workers import Worker, WorkerError
+
+_STEP_SECONDS = 30 * 60
+_ACCURACY_SECONDS = 24 * 60 * 60
+_FLOAT32_BYTES = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    """How every card is tried."""
+
+    device: str
+    data: DataOptions | None
+    """None leaves the accuracy untested."""
+    fetch: bool
+    """Whether to download weights that are not in the cache."""
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """What each step gets."""
+
+    card: Card
+    options: ModelOptions
+    scratch: Path
+
+    @property
+    def repository(self) -> Path:
+        return self.scratch / "models"
+
+
+def try_cards(cards: Sequence[Card], options: ModelOptions, progress: Progress) -> list[Support]:
+    results = []
+    for done, card in enumerate(cards):
+        progress(Task("Models", card.name), done, len(cards))
+        results.append(_try_card(card, options))
+    return results
+
+
+def _try_card(card: Card, options: ModelOptions) -> Support:
+    megabytes = _megabytes(card)
+    states: dict[Step, StepStatus | Figure] = dict.fromkeys(STEPS, "not tested")
+    if not options.fetch and not local_path(card.source).exists():
+        return Support(card.name, megabytes, states, {"load": "its weights are not in the cache: pass --fetch"})
+
+    steps, reasons = _possible_steps(card, options.data)
+    with Worker() as worker, tempfile.TemporaryDirectory(prefix="zoo-doctor-") as scratch:
+        trial = _Trial(card, options, Path(scratch))
+        for step in steps:
+            if step == "serve" and states["export"] != "passed":
+                continue
+            seconds = _ACCURACY_SECONDS if step == "accuracy" else _STEP_SECONDS
+            try:
+                states[step] = worker.call(_FUNCTIONS[step], trial, seconds=seconds)
+            except WorkerError as error:
+                states[step] = "crashed" if error.died else "failed"
+                reasons[step] = str(error)
+            if states["load"] != "passed":
+                break
+    return Support(card.name, megabytes, states, reasons)
+
+
+def _megabytes(card: Card) -> float:
+    values = sum(math.prod(shape) for shape in card.topology.shapes.values())
+    return _FLOAT32_BYTES * values / 2**20
+
+
+def _possible_steps(card: Card, data: DataOptions | None) -> tuple[list[Step], dict[Step, str]]:
+    """The steps that this card can take, and the reason if the data does not suit it."""
+    steps = list(STEPS)
+    reasons: dict[Step, str] = {}
+    if card.known_answer is None:
+        steps.remove("known answer")
+    if data is None:
+        steps.remove("accuracy")
+        return steps, reasons
+    try:
+        data.read(card)
+    except ZooError as error:
+        steps.remove("accuracy")
+        reasons["accuracy"] = str(error)
+    return steps, reasons
+
+
+def _load(trial: _Trial) -> StepStatus:
+    load(trial.card, device=trial.options.device)
+    return "passed"
+
+
+def _known_answer(trial: _Trial) -> StepStatus:
+    card = trial.card
+    assert card.known_answer
+    with open_runner("inference", card, load_weights(card), find_device(trial.options.device)) as runner:
+        logits = runner(probe_input(card))
+    return "passed" if known_answer_agreement(card.known_answer, logits).passed else "wrong"
+
+
+def _accuracy(trial: _Trial) -> Figure:
+    assert trial.options.data
+    plan = ValidationPlan(
+        card=trial.card,
+        data=trial.options.data,
+        session=SessionOptions(device=trial.options.device),
+        criteria=Criteria(),
+        out=trial.scratch / "run",
+    )
+    validation = run_validation(plan)
+    return Figure(f"{100 * validation.top1:.2f} (n={validation.samples})")
+
+
+def _export(trial: _Trial) -> StepStatus:
+    export(trial.card, trial.repository, device=trial.options.device, ensemble=False)
+    return "passed"
+
+
+def _serve(trial: _Trial) -> StepStatus:
+    """Against the eager model on the CPU, so that a card without a known answer is checked too."""
+    card = trial.card
+    with open_runner("eager", card, load_weights(card), CPU) as runner:
+        expected = runner(probe_input(card))
+    served = served_logits(card, trial.repository)
+    return "passed" if agreement("served", served, expected).passed else "wrong"
+
+
+def _train(trial: _Trial) -> StepStatus:
+    """Two steps, so that the second loss shows what the first update did."""
+    card = trial.card
+    batch_size = 1 if card.recipe.is_video else 2
+    workload = training_step(card, load_weights(card), find_device(trial.options.device), batch_size)
+    first_loss = workload.step()
+    second_loss = workload.step()
+    return "passed" if first_loss != second_loss else "wrong"
+
+
+_FUNCTIONS: dict[Step, Callable[[_Trial], StepStatus | Figure]] = {
+    "load": _load,
+    "known answer": _known_answer,
+    "accuracy": _accuracy,
+    "export": _export,
+    "serve": _serve,
+    "training step": _train,
+}

@@ -1,0 +1,69 @@
+"""`zoo export`: a card as a model in a Triton repository."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from checkpoints.card import Card, load_card
+from checkpoints.loading import load_weights
+from checkpoints.progress import Progress, silent
+from serving.devices import Device, find_device
+from serving.repository import read_config, write_config
+from zoo.deployment.ensemble import ensemble_name
+from zoo.deployment.repository import export_weights, placed
+
+
+@dataclass(frozen=True)
+class Export:
+    repository: Path
+    model: str
+    """The name of the Triton model that takes prepared samples."""
+    version: int
+    ensemble: str | None
+    """The name of the one that takes encoded files."""
+
+
+def export(
+    card: str | Path | Card,
+    repository: str | Path,
+    *,
+    weights: str | Path | None = None,
+    device: str | None = None,
+    ensemble: bool = True,
+    progress: Progress = silent,
+) -> Export:
+    """Write a card's model into a Triton model repository.
+
+    A model that is there already gets a new version, and keeps its configuration.
+
+    Args:
+        card: A built-in card's name, the path of a card, or a Card.
+        repository: The repository's folder, new or not.
+        weights: A checkpoint to use in place of the card's own.
+        device: Where Triton is to run the model. By default a GPU if there is one; a model that is there already
+            moves only if this is given.
+        ensemble: Also write the models that take encoded files.
+        progress: Hears of the download.
+
+    Returns:
+        The names of the models, and the number of the new version.
+
+    Raises:
+        ZooError: The card, the weights or the device cannot be used, or the repository has a model of this name
+            with another recipe or other classes.
+    """
+    card = load_card(card)
+    repository = Path(repository)
+    target = find_device(device)
+    loaded = load_weights(card, weights, progress=progress)
+    version = export_weights(card, loaded, repository, target, ensemble=ensemble)
+    if device is not None and version > 1:
+        _move(repository / card.name, target)
+    return Export(repository, card.name, version, ensemble_name(card) if ensemble else None)
+
+
+def _move(model_folder: Path, device: Device) -> None:
+    """A configuration that is right already is not rewritten, since that would drop its comments."""
+    config = read_config(model_folder)
+    moved = placed(config, device)
+    if moved != config:
+        write_config(model_folder, moved)

@@ -1,0 +1,202 @@
+"""`zoo port`: a batch of samples, each in its own process, and their scores."""
+
+import importlib.util
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from checkpoints.atomic import replacing
+from checkpoints.errors import ZooError
+from checkpoints.progress import Progress, Task, silent
+from serving.devices import parse_device
+from serving.repository import write_config
+from zoo.core.verdicts import Judgement, Verdict, worst
+from zoo.deployment.repository import placed
+from zoo.porting.backends import BACKENDS, EXPORT, check_backend
+from zoo.porting.paddle_samples import write_sample_lists
+from zoo.porting.plot import levels_plot
+from zoo.porting.proof import run_sample
+from zoo.porting.records import read_record, write_record
+from zoo.porting.samples import SamplePlan, SampleResult, Stage, read_stage, write_stage
+from zoo.porting.scores import LEVELS, Level, error_aware_score, score_levels
+from zoo.porting.sources import PortSource, find_sources
+from zoo.reports.folder import choose_folder, write_run
+from zoo.reports.setups import Setup
+from zoo.runtime.workers import Worker, WorkerError
+
+HEADLINE_LEVEL = -4
+
+
+@dataclass(frozen=True)
+class Porting:
+    verdict: Verdict
+    reason: str
+    backend: str
+    samples: list[SampleResult]
+    """In the order of the sources."""
+    levels: list[Level]
+    """The pass rate and the scores at each tolerance level."""
+    resumed: int
+    """The samples that an earlier run in the same folder had finished."""
+    folder: Path
+
+    def rows(self) -> list[list[str]]:
+        """The samples as a table of text, under a row of headings."""
+        rows = [["sample", "status", "level", "speed-up", ""]]
+        for sample in self.samples:
+            level = "-" if sample.level is None else str(sample.level)
+            speedup = f"{sample.speedup:.2f}x" if sample.speedup else "-"
+            rows.append([sample.name, sample.status, level, speedup, sample.detail])
+        return rows
+
+
+def port(
+    sources: Sequence[str | Path] | str | Path,
+    *,
+    backend: str | None = None,
+    device: str = "cpu",
+    level: int = HEADLINE_LEVEL,
+    seconds: float = 900,
+    out: str | Path | None = None,
+    resume: bool = True,
+    progress: Progress = silent,
+) -> Porting:
+    """Port PyTorch models to Paddle, prove them against PyTorch, and score them.
+
+    A GraphNet sample, a factory or a saved program is Python code and is executed: port only what you trust. Each
+    sample runs in its own process, and one that raises, crashes or hangs is a failed sample and no error.
+
+    Args:
+        sources: One or several of: a Hugging Face name or folder, a module:function or file.py:function, a program
+            from torch.export.save, a folder of GraphNet samples, or a card.
+        backend: "torch_to_paddle", "nope", "to_static", "inference" or "cinn". By default "torch_to_paddle", or
+            "inference" if a source is a card.
+        device: Where Paddle runs, such as "cpu" or "gpu:0".
+        level: The tolerance level t at which a sample passes, from -10, the strictest, to 5.
+        seconds: The time limit for each sample.
+        out: The run folder, which also gets the layers and a Triton repository. By default a new one under runs/.
+        resume: Keep the samples that `out` has already, unless their files or these options have changed.
+        progress: Hears of each sample as it starts.
+
+    Returns:
+        Each sample's status, level and speed-up, and the scores at each level. The verdict is "pass" if every
+        sample is right at `level`, and otherwise "fail".
+
+    Raises:
+        ZooError: A source is not recognised, the backend, the level or the device cannot be used, PyTorch or
+            transformers is needed and missing, or `out` cannot be written.
+    """
+    port_sources = find_sources([sources] if isinstance(sources, str | Path) else sources)
+    folder = choose_folder(out, "port")
+    backend = backend or _default_backend(port_sources)
+    _check_request(port_sources, backend, level)
+    _check_installation(port_sources, backend, device)
+
+    samples = []
+    resumed = 0
+    for done, source in enumerate(port_sources):
+        progress(Task("Porting", source.name), done, len(port_sources))
+        plan = SamplePlan(source, backend, device, level, folder.absolute())
+        earlier = read_record(plan) if resume else None
+        if earlier is None:
+            samples.append(_port_sample(plan, seconds))
+        else:
+            samples.append(earlier)
+            resumed += 1
+
+    from_graphnet = [sample for sample, source in zip(samples, port_sources, strict=True) if source.kind == "graphnet"]
+    if from_graphnet:
+        write_sample_lists(from_graphnet, folder)
+
+    judgement = _judge(samples, level)
+    result = Porting(
+        verdict=judgement.verdict,
+        reason=judgement.reason,
+        backend=backend,
+        samples=samples,
+        levels=score_levels(samples),
+        resumed=resumed,
+        folder=folder,
+    )
+    table = pd.DataFrame(map(asdict, samples)).fillna({"detail": ""})
+    sections = {"tables": {f"Samples through {backend}": result.rows()}, "plot": levels_plot(result.levels, level)}
+    write_run(folder, "port", result, setup=Setup(device=device), samples=table, sections=sections)
+    return result
+
+
+def _default_backend(sources: list[PortSource]) -> str:
+    return "inference" if any(source.kind == "card" for source in sources) else "torch_to_paddle"
+
+
+def _check_request(sources: list[PortSource], backend: str, level: int) -> None:
+    if not sources or backend not in BACKENDS or level not in LEVELS:
+        raise ZooError(
+            f"name a source, a backend among {', '.join(BACKENDS)}, and a level from {LEVELS[0]} to {LEVELS[-1]}"
+        )
+    cards = [source.name for source in sources if source.kind == "card"]
+    if cards and backend == "torch_to_paddle":
+        raise ZooError(f"{cards[0]} is a Paddle model already: choose another --backend")
+
+
+def _check_installation(sources: list[PortSource], backend: str, device: str) -> None:
+    """What would fail every sample alike is refused now, and not counted against the samples."""
+    needed = []
+    if any(source.kind != "card" for source in sources):
+        needed.append("torch")
+    if any(source.kind == "hub" for source in sources):
+        needed.append("transformers")
+    missing = [package for package in needed if not importlib.util.find_spec(package)]
+    if missing:
+        raise ZooError(f"porting needs {' and '.join(missing)}: install the `port` extra, as in: pip install '.[port]'")
+    if backend == "cinn" or device != "cpu":
+        with Worker() as worker:
+            worker.call(check_backend, backend, device)
+
+
+def _port_sample(plan: SamplePlan, seconds: float) -> SampleResult:
+    """Run one sample afresh. Its record comes last, so a sample that has one is complete."""
+    export = plan.folder / EXPORT
+    triton_model = plan.out / "models" / plan.source.slug
+    shutil.rmtree(plan.folder, ignore_errors=True)
+    shutil.rmtree(triton_model, ignore_errors=True)
+
+    result = _run_in_worker(plan, seconds)
+    stage = read_stage(plan)
+    if stage.export_ran:
+        _write_triton_model(export, triton_model, plan.device, stage.onednn)
+
+    plan.stage_file.unlink()
+    shutil.rmtree(export, ignore_errors=True)
+    write_record(plan, result)
+    return result
+
+
+def _run_in_worker(plan: SamplePlan, seconds: float) -> SampleResult:
+    write_stage(plan, Stage("eager_fail"))  # for a worker that dies before it writes one
+    try:
+        # Idle OpenMP threads sleep after 10 ms, which is within the pause between two timed turns.
+        with Worker(variables={"KMP_BLOCKTIME": "10"}) as worker:
+            return worker.call(run_sample, plan, seconds=seconds)
+    except WorkerError as error:
+        status = read_stage(plan).failure
+        return SampleResult(status, name=plan.source.name, detail=str(error), converted=status == "runtime_fail")
+
+
+def _write_triton_model(export: Path, target: Path, device: str, onednn: bool) -> None:
+    config: dict[str, Any] = {"backend": "paddle"}
+    if not onednn:
+        config["parameters"] = {"onednn": {"string_value": "off"}}
+    with replacing(target) as draft:
+        shutil.copytree(export, draft / "1")
+        write_config(draft, placed(config, parse_device(device)))
+
+
+def _judge(samples: list[SampleResult], level: int) -> Judgement:
+    verdicts = [Verdict.PASS if sample.passes(level) else Verdict.FAIL for sample in samples]
+    passed = verdicts.count(Verdict.PASS)
+    score = error_aware_score(samples, level)
+    return Judgement(worst(verdicts), f"{passed} of {len(samples)} pass at t = {level}, where ES is {score:.3f}")

@@ -1,0 +1,127 @@
+"""`zoo tune`: the fastest serving configuration that keeps the accuracy."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from checkpoints.card import Card, load_card
+from checkpoints.errors import ZooError
+from checkpoints.loading import load_weights
+from checkpoints.progress import Progress, silent
+from serving.devices import find_device
+from serving.repository import read_config
+from zoo.core.verdicts import Verdict
+from zoo.data.options import DataOptions
+from zoo.deployment.interface import check_same_interface
+from zoo.deployment.repository import model_config
+from zoo.evaluation.criteria import DEFAULT_MARGIN, Criteria
+from zoo.jobs.tune.accuracy import AccuracyCheck
+from zoo.jobs.tune.result import Tuning, plot_attempts
+from zoo.jobs.tune.search import Search, SearchLimits
+from zoo.jobs.tune.testbed import Testbed
+from zoo.jobs.validate import ValidationPlan
+from zoo.reports.folder import choose_folder, write_run
+from zoo.reports.setups import ModelSetup
+from zoo.runtime.session import SessionOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuningSetup(ModelSetup):
+    concurrency: int
+
+
+def tune(
+    card: str | Path | Card,
+    repository: str | Path = "models",
+    *,
+    data: str | Path | None = None,
+    labels: str | Path | None = None,
+    limit: int | None = None,
+    weights: str | Path | None = None,
+    device: str | None = None,
+    concurrency: int = 8,
+    p99_ms: float | None = None,
+    budget: float = 600,
+    margin: float = DEFAULT_MARGIN,
+    out: str | Path | None = None,
+    progress: Progress = silent,
+) -> Tuning:
+    """Find the fastest serving configuration that keeps the accuracy, and write it into a model repository.
+
+    It changes one setting at a time against a real Triton: precision, instances and threads, batch size, queue delay.
+
+    Args:
+        card: A built-in card's name, the path of a card, or a Card.
+        repository: The model repository that gets the winner.
+        data: Labelled data for the accuracy check. Without it only float32 is tried.
+        labels: The list, where it lies apart from the folder `data`.
+        limit: Check the accuracy on a fixed random subset of this size.
+        weights: A checkpoint to use in place of the card's own.
+        device: Such as "cpu" or "gpu:0". By default a GPU if there is one.
+        concurrency: The requests in flight to tune for.
+        p99_ms: The highest p99 latency to accept, in milliseconds.
+        budget: Seconds after which no new trial starts.
+        margin: The loss of top-1 to accept, as a fraction.
+        out: The run folder. By default a new one under runs/.
+        progress: Hears of each trial.
+
+    Returns:
+        Every trial, and the winner. The verdict is "fail" if no candidate passed, and nothing is then written.
+
+    Raises:
+        ZooError: The card, the weights, the data or the device cannot be used, or the repository has a model of
+            this name with another recipe or other classes.
+    """
+    criteria = Criteria(margin=margin)
+    if concurrency < 1:
+        raise ZooError(f"--concurrency must be at least 1, not {concurrency}")
+    card = load_card(card)
+    target = find_device(device)
+    folder = choose_folder(out, "tune")
+    limits = SearchLimits(p99_ms=p99_ms, budget=budget)
+    model_folder = Path(repository) / card.name
+    if model_folder.exists():
+        check_same_interface(card, model_folder)
+    notes = []
+    if data:
+        dataset = DataOptions(data, labels).read(card)
+        float32_plan = ValidationPlan(
+            card=card,
+            data=DataOptions(data, labels, limit=limit),
+            session=SessionOptions(weights=weights, device=device),
+            criteria=criteria,
+        )
+    else:
+        dataset = None
+        float32_plan = None
+        notes.append("without --data only float32 was tried: a lower precision needs the paired accuracy check")
+
+    with tempfile.TemporaryDirectory(prefix="zoo-tune-") as scratch:
+        testbed = Testbed(
+            card=card,
+            weights=load_weights(card, weights, progress=progress),
+            device=target,
+            config=read_config(model_folder) if model_folder.exists() else model_config(card),
+            concurrency=concurrency,
+            dataset=dataset,
+            scratch=Path(scratch),
+        )
+        search = Search(testbed, AccuracyCheck(testbed, float32_plan, folder, progress), limits)
+        winner = search.find_winner(progress)
+        if winner:
+            testbed.install(winner, model_folder)
+
+    result = Tuning(
+        verdict=Verdict.PASS if winner else Verdict.FAIL,
+        reason=f"{winner} is written to {model_folder}" if winner else "no candidate passed, so nothing was written",
+        winner=winner,
+        gain=search.gain,
+        attempts=search.attempts,
+        notes=notes + search.notes,
+        repository=Path(repository),
+        folder=folder,
+    )
+    setup = TuningSetup(card=card, device=str(target), concurrency=concurrency)
+    sections = {"tables": {"Trials": result.rows()}, "plot": plot_attempts(result, p99_ms)}
+    write_run(folder, "tune", result, setup=setup, sections=sections)
+    return result

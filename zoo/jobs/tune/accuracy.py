@@ -1,0 +1,65 @@
+"""Whether a candidate still gives the right answers."""
+
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from checkpoints.progress import Progress
+from serving.client import Client
+from zoo.core.agreement import agreement
+from zoo.core.verdicts import Verdict
+from zoo.deployment.candidates import Candidate
+from zoo.jobs.tune.testbed import Testbed
+from zoo.jobs.validate import ValidationPlan, run_validation
+from zoo.runtime.known_answer import noise
+from zoo.runtime.runners import RemoteRunner, open_runner
+from zoo.runtime.session import SessionOptions
+
+
+class AccuracyCheck:
+    """Float32 must give the eager model's logits. A lower precision must keep float32's accuracy on the data.
+
+    `float32_plan` validates the model in this process, and is None without data. Each precision's validation gets
+    a run folder under `folder`.
+    """
+
+    def __init__(self, testbed: Testbed, float32_plan: ValidationPlan | None, folder: Path, progress: Progress) -> None:
+        self._card = testbed.card
+        self._float32_plan = float32_plan
+        self._folder = folder
+        self._progress = progress
+        self._baseline: Path | None = None
+        self._accurate_precisions: set[str] = set()
+        self._probe = noise(self._card, 0)
+        with open_runner("eager", self._card, testbed.weights, testbed.device) as runner:
+            self._expected = runner(self._probe)
+
+    def objection(self, candidate: Candidate, url: str) -> str | None:
+        """What is wrong with the candidate that is served at `url`, if anything."""
+        if candidate.precision == "float32":
+            return self._check_logits(url)
+        if candidate.precision in self._accurate_precisions:  # the other settings do not change the arithmetic
+            return None
+        return self._check_accuracy(candidate.precision, url)
+
+    def _check_logits(self, url: str) -> str | None:
+        with closing(Client(url)) as client:
+            served = agreement(url, RemoteRunner(client, self._card)(self._probe), self._expected)
+        return None if served.passed else f"its logits are off by {served.difference:.2g}"
+
+    def _check_accuracy(self, precision: str, url: str) -> str | None:
+        assert self._float32_plan is not None
+        if self._baseline is None:
+            baseline_plan = replace(self._float32_plan, out=self._folder / "float32")
+            self._baseline = run_validation(baseline_plan, self._progress).folder
+        served_plan = replace(
+            self._float32_plan,
+            session=SessionOptions(runner=url),
+            baseline=self._baseline,
+            out=self._folder / precision,
+        )
+        validation = run_validation(served_plan, self._progress)
+        if validation.verdict is not Verdict.PASS:
+            return f"accuracy check: {validation.verdict} ({validation.reason})"
+        self._accurate_precisions.add(precision)
+        return None

@@ -1,0 +1,71 @@
+"""What `zoo tune` returns, and its plot."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from zoo.core.ratios import Ratio
+from zoo.core.verdicts import Verdict
+from zoo.deployment.candidates import Candidate
+from zoo.reports.plots import embedded
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One candidate's trial. One that did not run has no figures."""
+
+    candidate: Candidate
+    samples_per_second: float | None = None
+    p50_ms: float | None = None
+    p99_ms: float | None = None
+    rejected: str | None = None
+    """Why it cannot win."""
+
+
+@dataclass(frozen=True)
+class Tuning:
+    verdict: Verdict
+    reason: str
+    winner: Candidate | None
+    gain: Ratio | None
+    """The best candidate against the default, measured afresh and interleaved: the best of many trials flatters."""
+    attempts: list[Attempt]
+    notes: list[str]
+    repository: Path
+    folder: Path
+
+    def rows(self) -> list[list[str]]:
+        """The attempts as a table of text, under its headings."""
+        rows = [["candidate", "samples/s", "p50 ms", "p99 ms", ""]]
+        for attempt in self.attempts:
+            figures = (attempt.samples_per_second, attempt.p50_ms, attempt.p99_ms)
+            texts = ["-" if figure is None else f"{figure:.1f}" for figure in figures]
+            outcome = "winner" if attempt.candidate == self.winner else attempt.rejected
+            rows.append([str(attempt.candidate), *texts, outcome or ""])
+        return rows
+
+
+def plot_attempts(tuning: Tuning, p99_limit_ms: float | None) -> str:
+    """Throughput against latency: a colour for each precision, a cross for a rejection, a ring for the winner."""
+    figure = Figure((8, 4.5), layout="constrained")
+    axes = figure.add_subplot(xlabel="p99 latency (ms)", ylabel="samples per second")
+    series: dict[tuple[str, str], list[tuple[float, float]]] = {}
+    for attempt in tuning.attempts:
+        if attempt.p99_ms is None or attempt.samples_per_second is None:
+            continue
+        point = (attempt.p99_ms, attempt.samples_per_second)
+        precision = attempt.candidate.precision
+        label_and_marker = (f"{precision}, rejected", "x") if attempt.rejected else (precision, "o")
+        series.setdefault(label_and_marker, []).append(point)
+        if attempt.candidate == tuning.winner:
+            axes.plot(*point, "ko", markersize=14, fillstyle="none", label="winner")
+    for (label, marker), points in series.items():
+        latencies, rates = zip(*points, strict=True)
+        axes.plot(latencies, rates, marker, label=label)
+    if p99_limit_ms is not None:
+        axes.axvline(p99_limit_ms, color="0.5", linestyle="--", label="p99 limit")
+    axes.set(xlim=(0, None), ylim=(0, None))
+    if series:
+        axes.legend(frameon=False, loc="lower left")
+    return embedded(figure)

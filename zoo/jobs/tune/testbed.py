@@ -1,0 +1,92 @@
+"""Where candidates are tried: a scratch folder with a program for each precision, and a real Triton for each trial."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from checkpoints.atomic import replacing
+from checkpoints.card import Card
+from checkpoints.checkpoint import Array
+from checkpoints.weights import Weights
+from serving.devices import Device, core_count
+from serving.repository import write_config
+from zoo.bench.requests import RequestLoad, concurrent_requests
+from zoo.data.dataset import Dataset
+from zoo.data.loaders import open_loader
+from zoo.deployment.candidates import Candidate
+from zoo.deployment.interface import write_labels
+from zoo.deployment.precisions import write_program
+from zoo.deployment.repository import export_weights, next_version
+from zoo.deployment.server import running_triton
+from zoo.runtime.known_answer import noise
+from zoo.runtime.program import INPUT
+
+_CALIBRATION_PICTURES = 32
+_REQUESTS_PER_CLIENT = 4
+
+
+@dataclass(frozen=True)
+class ServedCandidate:
+    url: str
+    load: RequestLoad
+    """Clients that keep it busy, warmed up."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Testbed:
+    card: Card
+    weights: Weights
+    device: Device
+    config: dict[str, Any]
+    """The model's configuration, to which each candidate is applied."""
+    concurrency: int
+    dataset: Dataset | None
+    """For INT8's calibration."""
+    scratch: Path
+
+    def default_candidate(self) -> Candidate:
+        batch_size = min(self.concurrency, self.config["max_batch_size"])
+        return Candidate("float32", instances=1, threads=core_count(), batch_size=batch_size, queue_delay_ms=0)
+
+    @contextmanager
+    def serving(self, candidate: Candidate, slot: str = "trial") -> Iterator[ServedCandidate]:
+        """Two candidates that are served at the same time need a `slot` each."""
+        model_folder = self.scratch / slot / self.card.name
+        shutil.rmtree(model_folder, ignore_errors=True)
+        write_labels(self.card, model_folder)
+        (model_folder / "1").symlink_to(self._program(candidate.precision))
+        write_config(model_folder, candidate.applied(self.config, self.card, self.device))
+        inputs = [{INPUT: noise(self.card, 0)}]
+        with running_triton(model_folder.parent) as server:
+            url = f"{server.endpoints.url('grpc')}/{self.card.name}"
+            with concurrent_requests(url, inputs, self.concurrency, _REQUESTS_PER_CLIENT * self.concurrency) as load:
+                load.step()
+                load.latencies.clear()
+                yield ServedCandidate(url, load)
+
+    def install(self, winner: Candidate, model_folder: Path) -> None:
+        """The program that was measured becomes the newest version, so what is served is what was checked."""
+        existed = model_folder.exists()
+        if not existed:
+            export_weights(self.card, self.weights, model_folder.parent, self.device)
+        if existed or winner.precision != "float32":
+            with replacing(model_folder / str(next_version(model_folder))) as draft:
+                shutil.copytree(self._program(winner.precision), draft)
+        write_config(model_folder, winner.applied(self.config, self.card, self.device))
+
+    def _program(self, precision: str) -> Path:
+        """Written when it is first needed."""
+        folder = self.scratch / precision
+        if not folder.exists():
+            calibration = self._calibration_samples() if precision == "int8" else None
+            write_program(self.card, self.weights, precision, calibration, folder)
+        return folder
+
+    def _calibration_samples(self) -> Array:
+        assert self.dataset is not None
+        chosen = self.dataset.subset(max(4, self.card.recipe.samples_in(_CALIBRATION_PICTURES)))
+        loader = open_loader("reference", self.card.recipe, 1, core_count())
+        return loader([chosen.path(index) for index in range(len(chosen))]).inputs

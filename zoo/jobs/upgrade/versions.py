@@ -1,0 +1,33 @@
+"""The two versions of an upgrade, and how a function is run on either."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from zoo.runtime.environments import Stack
+from zoo.runtime.workers import WorkerError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class VersionPair:
+    old: Stack
+    new: Stack
+    device: str = "cpu"
+    seconds: float = 600
+    """After which a call counts as hung."""
+
+    def run(
+        self, stack: Stack, function: Callable[..., T], *arguments: object, mode: str | None = None
+    ) -> T | WorkerError:
+        """In a process of its own, so that one crash spoils nothing else. A failure is returned, not raised."""
+        try:
+            with stack.worker(mode) as worker:
+                return worker.call(function, *arguments, seconds=self.seconds)
+        except WorkerError as error:
+            return error
+
+    def run_both(self, function: Callable[..., T], *arguments: object) -> tuple[T | WorkerError, T | WorkerError]:
+        """On the old version, and then on the new."""
+        return self.run(self.old, function, *arguments), self.run(self.new, function, *arguments)

@@ -1,0 +1,193 @@
+"""`zoo validate`: accuracy on a data set, with a verdict and a run folder."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from checkpoints.card import Card, load_card
+from checkpoints.progress import Progress, silent
+from zoo.core.cluster import Cluster
+from zoo.core.verdicts import Judgement, Verdict, combine
+from zoo.data.dataset import Dataset
+from zoo.data.loaders import DEFAULT_LOADER
+from zoo.data.media import fingerprint
+from zoo.data.options import DataOptions
+from zoo.evaluation.comparison import Comparison, compare_with, pair
+from zoo.evaluation.criteria import DEFAULT_MARGIN, DEFAULT_MAX_SKIPPED, Criteria, judge
+from zoo.evaluation.diagnosis import Diagnosis, find_cause
+from zoo.evaluation.gallery import accuracy_sections
+from zoo.evaluation.journal import discard_journal
+from zoo.evaluation.metrics import MeasuredAccuracy, summarise
+from zoo.evaluation.rerun import ScoredRun
+from zoo.evaluation.scoring import score
+from zoo.reports.folder import choose_folder, write_run
+from zoo.reports.runs import Run, read_run
+from zoo.runtime.runners import DEFAULT_RUNNER
+from zoo.runtime.session import SessionOptions, open_session
+
+
+@dataclass(frozen=True)
+class Validation(MeasuredAccuracy):
+    verdict: Verdict
+    reason: str
+    data: Path
+    split: str | None
+    """The published split, if the data is exactly one."""
+    notes: list[str]
+    resumed: int
+    """The samples that an interrupted run had scored already."""
+    samples_per_second: float | None
+    comparison: Comparison | None
+    """None without a baseline."""
+    diagnosis: Diagnosis | None
+    """None unless asked for, and for a healthy run."""
+    folder: Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValidationPlan:
+    """`validate`'s arguments, grouped. Other jobs that need a validation give one of these to `run_validation`."""
+
+    card: Card
+    data: DataOptions
+    session: SessionOptions
+    criteria: Criteria
+    baseline: str | Path | None = None
+    diagnose: bool = False
+    out: str | Path | None = None
+    resume: bool = False
+
+
+def validate(
+    card: str | Path | Card,
+    data: str | Path,
+    *,
+    labels: str | Path | None = None,
+    classes: str | Path | None = None,
+    numbering: str = "auto",
+    limit: int | None = None,
+    weights: str | Path | None = None,
+    runner: str = DEFAULT_RUNNER,
+    loader: str = DEFAULT_LOADER,
+    device: str | None = None,
+    threads: int | None = None,
+    batch_size: int | None = None,
+    expect: float | None = None,
+    baseline: str | Path | None = None,
+    diagnose: bool = False,
+    margin: float = DEFAULT_MARGIN,
+    max_skipped: float = DEFAULT_MAX_SKIPPED,
+    out: str | Path | None = None,
+    resume: bool = True,
+    progress: Progress = silent,
+) -> Validation:
+    """Measure a card's accuracy on a data set, and judge it.
+
+    Under paddle.distributed.launch the processes share the samples, the first writes the run folder, and all
+    return the result.
+
+    Args:
+        card: A built-in card's name, the path of a card, or a Card.
+        data: A folder of class folders, or a list of files and their labels.
+        labels: The list, where it lies apart from the folder `data`.
+        classes: A file that says which class each number stands for.
+        numbering: How labels count: "auto", "zero-based", "one-based" or "devkit".
+        limit: Score only a fixed random subset of this size.
+        weights: A checkpoint to use in place of the card's own.
+        runner: "inference", "eager", "legacy", "pir", or a Triton's address: http://HOST:PORT or grpc://HOST:PORT.
+        loader: "dali", or "reference", which follows the recipe to the pixel.
+        device: Such as "cpu" or "gpu:0". By default a GPU if there is one.
+        threads: CPU threads. By default this process's share of the cores.
+        batch_size: Samples per batch. By default it suits the device and the model.
+        expect: The top-1 to expect, as a fraction.
+        baseline: A run folder on the same data to judge against.
+        diagnose: If the accuracy is short, look for the cause.
+        margin: The loss of top-1 to accept against `expect` or `baseline`, as a fraction.
+        max_skipped: The share of unreadable files above which the run fails.
+        out: The run folder. By default a new one under runs/.
+        resume: Go on with an unfinished run in `out`. False starts it afresh.
+        progress: Hears of the download and of each batch.
+
+    Returns:
+        Top-1 and top-5 with their intervals, and the files that were skipped. The verdict is "pass", "fail" or
+        "inconclusive", or "measured" where there is nothing to judge by.
+
+    Raises:
+        ZooError: The card, the weights, the data, the device or the server cannot be used, the baseline ran on
+            other data, or `out` holds another unfinished run.
+    """
+    plan = ValidationPlan(
+        criteria=Criteria(expect=expect, margin=margin, max_skipped=max_skipped),
+        data=DataOptions(data, labels=labels, class_file=classes, numbering=numbering, limit=limit),
+        card=load_card(card),
+        session=SessionOptions(
+            weights=weights, runner=runner, loader=loader, device=device, threads=threads, batch_size=batch_size
+        ),
+        baseline=baseline,
+        diagnose=diagnose,
+        out=out,
+        resume=resume,
+    )
+    return run_validation(plan, progress)
+
+
+def run_validation(plan: ValidationPlan, progress: Progress = silent) -> Validation:
+    dataset = plan.data.read(plan.card)
+    baseline = None if plan.baseline is None else _read_baseline(plan.baseline, dataset)
+    folder = choose_folder(plan.out, "validate", keep=[baseline.folder] if baseline else [])
+    cluster = Cluster.from_environment()
+    options = plan.session
+    if options.threads is None:
+        options = replace(options, threads=cluster.threads)
+
+    with open_session(plan.card, options, progress) as session:
+        cluster.connect(session.device)
+        if plan.out is None:
+            folder = cluster.from_first(folder)
+        if not plan.resume:
+            discard_journal(folder)
+            cluster.gather(None)  # no process starts a new journal while another removes the old
+        setup = session.describe(cluster.size)
+        scores = score(session, setup, dataset, folder, cluster, progress)
+        result = None
+        if scores is not None:
+            run = ScoredRun(session, dataset, scores.table, scores.logits)
+            accuracy = summarise(run.table)
+            comparison = compare_with(baseline, run.table, run.logits, plan.criteria.margin) if baseline else None
+            judgement = _judge(plan, dataset, accuracy, comparison)
+            result = Validation(
+                **vars(accuracy),
+                verdict=judgement.verdict,
+                reason=judgement.reason,
+                data=Path(plan.data.path).absolute(),
+                split=dataset.split,
+                notes=[*dataset.notes, *session.notes],
+                resumed=scores.resumed,
+                samples_per_second=scores.samples_per_second,
+                comparison=comparison,
+                diagnosis=find_cause(run, baseline, plan.criteria, progress) if plan.diagnose else None,
+                folder=folder,
+            )
+            sections = accuracy_sections(run.table, dataset.root, plan.card.recipe.is_video)
+            write_run(folder, "validate", result, setup=setup, samples=run.table, sections=sections)
+        shared = cluster.from_first(result)
+    discard_journal(folder)
+    return shared
+
+
+def _read_baseline(folder: str | Path, dataset: Dataset) -> Run:
+    """One that ran on other data is refused now, and not after the run."""
+    baseline = read_run(folder)
+    fingerprints = [fingerprint(dataset.path(index)) for index in range(len(dataset))]
+    pair(baseline, pd.DataFrame({"file": dataset.files, "fingerprint": fingerprints, "label": dataset.labels}))
+    return baseline
+
+
+def _judge(
+    plan: ValidationPlan, dataset: Dataset, accuracy: MeasuredAccuracy, comparison: Comparison | None
+) -> Judgement:
+    judgements = judge(accuracy, plan.card, dataset, plan.criteria)
+    if comparison:
+        judgements.append(Judgement(comparison.verdict, comparison.reason))
+    return combine(judgements)

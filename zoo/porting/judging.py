@@ -1,0 +1,75 @@
+"""Whether a backend's outputs are the reference's, and down to which tolerance level."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from checkpoints.checkpoint import Array
+from checkpoints.errors import ZooError
+from serving.errors import summary
+from zoo.porting.backends import Nope, Runnable, TorchToPaddle
+from zoo.porting.samples import SampleResult
+from zoo.porting.scores import LEVELS, strictest_level
+
+
+@dataclass(frozen=True)
+class Case:
+    inputs: list[Array]
+    expected: list[Array]
+    """The reference's outputs for them."""
+
+
+@dataclass(frozen=True)
+class JudgedPort:
+    result: SampleResult
+    export: Runnable
+    """The export as it was judged in the end."""
+    onednn: bool
+    """Whether that is with oneDNN."""
+
+
+def judge(runnable: Runnable, cases: Sequence[Case], wanted_level: int) -> SampleResult:
+    """The status and the level of `runnable`, over all the cases together."""
+    actual = [array for case in cases for array in runnable(*case.inputs)]
+    expected = [array for case in cases for array in case.expected]
+    for status, attribute in (("shape_mismatch", "shape"), ("type_mismatch", "dtype")):
+        ours = [str(getattr(array, attribute)) for array in actual]
+        theirs = [str(getattr(array, attribute)) for array in expected]
+        if ours != theirs:
+            return SampleResult(status, detail=f"{', '.join(ours)} in place of {', '.join(theirs)}")
+    if not all(np.isfinite(array.astype(np.float64)).all() for array in actual):
+        return SampleResult("not_finite")
+    level = strictest_level(actual, expected)
+    passed = level is not None and level <= wanted_level
+    return SampleResult("passed" if passed else "mismatch", level)
+
+
+def judge_port(port: TorchToPaddle, export: Runnable, cases: Sequence[Case], wanted_level: int) -> JudgedPort:
+    """The layer and its export must both be right, so the worse of the two counts.
+
+    An export that raises, or that is wrong where the layer is right, is tried again without oneDNN.
+    """
+    of_layer = judge(Nope(port.device)(port.layer), cases, wanted_level)
+    try:
+        of_export = judge(export, cases, wanted_level)
+    except ZooError:
+        fault = "does not load"
+    except Exception as error:  # Paddle maps its C++ errors to many built-in types
+        fault = f"fails ({summary(error)[:100]})"
+    else:
+        if of_export.status == "passed" or of_layer.status != "passed":
+            return JudgedPort(_worse(of_export, of_layer), export, onednn=True)
+        fault = "gives other outputs"
+
+    export = port.predictor(onednn=False)
+    of_export = judge(export, cases, wanted_level)
+    of_export = replace(of_export, detail=f"oneDNN is off, since with it the export {fault}")
+    return JudgedPort(_worse(of_export, of_layer), export, onednn=False)
+
+
+def _worse(of_export: SampleResult, of_layer: SampleResult) -> SampleResult:
+    """The one with the looser level. What there is to say of the export is kept either way."""
+    beyond_every_level = LEVELS[-1] + 1
+    worse = max(of_export, of_layer, key=lambda result: beyond_every_level if result.level is None else result.level)
+    return replace(worse, detail=worse.detail or of_export.detail)

@@ -1,0 +1,153 @@
+"""One sample through one backend, in that sample's own process: same weights and inputs, then levels and speed."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from checkpoints.card import load_card
+from checkpoints.checkpoint import Array, Spec
+from checkpoints.errors import ZooError
+from serving.devices import Device, core_count, find_device
+from serving.paddle_import import import_paddle
+from zoo.models.loading import load
+from zoo.porting.backends import BACKENDS, GraphCompilerBackend, Nope, Runnable, TorchToPaddle
+from zoo.porting.judging import Case, judge, judge_port
+from zoo.porting.paddle_samples import PADDLE_SAMPLES, write_paddle_sample
+from zoo.porting.samples import SamplePlan, SampleResult, Stage, write_stage
+from zoo.porting.sources import PortSource
+from zoo.porting.speed import measure_speedup
+from zoo.runtime.known_answer import noise
+
+LEAST_DEVIATION = 0.01  # a hundred times the tolerance of t = -4
+
+
+@dataclass(frozen=True)
+class _Reference:
+    """What a sample is held to: PyTorch, or for one of the zoo's own cards Paddle's eager mode."""
+
+    model: Any
+    run: Runnable
+    inputs: list[Array]
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """What a backend made of the reference's model."""
+
+    backend: GraphCompilerBackend
+    run: Runnable
+    specs: list[Spec]
+    port: TorchToPaddle | None
+    """The translation and its layer. None for a card, which needs none."""
+
+
+def run_sample(plan: SamplePlan) -> SampleResult:
+    """Compile a sample, judge it and time it. If this raises or crashes, the last Stage says how that is counted."""
+    device = find_device(plan.device)
+    import_paddle().base.core.set_num_threads(core_count())
+
+    write_stage(plan, Stage("eager_fail"))
+    reference = _load_reference(plan.source, device)
+    example = Case(reference.inputs, reference.run(*reference.inputs))
+    deviation = _deviation(example.expected)
+
+    write_stage(plan, Stage("compile_fail"))
+    candidate = _compile(plan, reference, device)
+    port = candidate.port
+
+    write_stage(plan, Stage("runtime_fail"))
+    if port and plan.source.kind == "graphnet":
+        name = plan.source.name
+        write_paddle_sample(port.translation, example.inputs, name, plan.out / PADDLE_SAMPLES / name)
+    dynamic_batch = any(map(_has_open_batch, candidate.specs))
+    cases = [example]
+    if port and dynamic_batch:
+        cases.append(_with_one_more_row(reference, candidate.specs))
+
+    result, runnable = _judge_candidate(plan, candidate, cases)
+    if port and result.status != "passed":
+        result = replace(result, detail=_where_it_differs(port, example.inputs))
+    if deviation is not None and deviation < LEAST_DEVIATION:
+        detail = f"the reference's deviation is {deviation:.1g}: any tolerance would pass it"
+        result = SampleResult("too_small", detail=detail)
+
+    if result.level is not None:
+        result = replace(result, speedup=measure_speedup(reference.run, runnable, example.inputs, candidate.backend))
+    return replace(
+        result, name=plan.source.name, converted=True, dynamic_batch=dynamic_batch, reference_deviation=deviation
+    )
+
+
+def _load_reference(source: PortSource, device: Device) -> _Reference:
+    if source.kind == "card":
+        model = load(source.location, device=str(device))
+        eager = Nope(device)(model)
+        return _Reference(model, run=eager, inputs=[noise(load_card(source.location), seed=0, count=2)])
+
+    # PyTorch is optional, and a card does without it.
+    import torch
+
+    from zoo.porting.originals import load_original
+
+    torch.set_num_threads(core_count())
+    original = load_original(source)
+    return _Reference(original, run=original, inputs=original.inputs)
+
+
+def _deviation(outputs: list[Array]) -> float | None:
+    """How much the reference's floating-point outputs vary. Outputs that nothing can be judged by are refused."""
+    if not outputs:
+        raise ZooError("the model returns no tensors")
+    floats = [array.astype(np.float64) for array in outputs if array.dtype.kind not in "biu" and array.size]
+    if not all(np.isfinite(array).all() for array in floats):
+        raise ZooError("the reference's outputs are not finite")
+    # A single number has no deviation, so its size stands in.
+    deviations = [float(array.std() if array.size > 1 else abs(array.item())) for array in floats]
+    return max(deviations, default=None)
+
+
+def _compile(plan: SamplePlan, reference: _Reference, device: Device) -> _Candidate:
+    if plan.source.kind == "card":
+        backend = BACKENDS[plan.backend](device)
+        specs = [Spec("input", (-1, *reference.inputs[0].shape[1:]), "float32")]
+        return _Candidate(backend, backend(reference.model, specs), specs, port=None)
+
+    port = TorchToPaddle(device, plan.folder)
+    if plan.backend == "torch_to_paddle":
+        export = port(reference.model)
+        return _Candidate(port, export, port.translation.inputs, port)
+
+    backend = BACKENDS[plan.backend](device)
+    layer = port.convert(reference.model)
+    specs = port.translation.inputs
+    return _Candidate(backend, backend(layer, specs), specs, port)
+
+
+def _has_open_batch(spec: Spec) -> bool:
+    return spec.shape[:1] == (-1,)
+
+
+def _with_one_more_row(reference: _Reference, specs: list[Spec]) -> Case:
+    """A second batch size, so that one which slipped into the generated source shows."""
+    inputs = [
+        np.concatenate([array, array[:1]]) if _has_open_batch(spec) else array
+        for array, spec in zip(reference.inputs, specs, strict=True)
+    ]
+    return Case(inputs, reference.run(*inputs))
+
+
+def _judge_candidate(plan: SamplePlan, candidate: _Candidate, cases: list[Case]) -> tuple[SampleResult, Runnable]:
+    """The result, and the runnable that gave it: an export may have had to do without oneDNN."""
+    if not isinstance(candidate.backend, TorchToPaddle):
+        return judge(candidate.run, cases, plan.level), candidate.run
+    judged = judge_port(candidate.backend, candidate.run, cases, plan.level)
+    write_stage(plan, Stage("runtime_fail", export_ran=True, onednn=judged.onednn))
+    return judged.result, judged.export
+
+
+def _where_it_differs(port: TorchToPaddle, inputs: list[Array]) -> str:
+    from zoo.porting.divergence import first_differing_node  # it imports PyTorch
+
+    node = first_differing_node(port, inputs)
+    return f"the first node that differs is {node}" if node else "no node of the layer stands out"

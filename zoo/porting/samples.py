@@ -1,0 +1,63 @@
+"""One sample of a batch: what is asked of it, how far it has come, and what came of it."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from checkpoints.atomic import write_text
+from zoo.porting.scores import Outcome
+from zoo.porting.sources import PortSource
+
+
+@dataclass(frozen=True)
+class SamplePlan:
+    """Which source to run through which backend, and where its files go."""
+
+    source: PortSource
+    backend: str
+    device: str
+    level: int
+    """The tolerance level t at which it passes."""
+    out: Path
+    """The run folder of the whole batch."""
+
+    @property
+    def folder(self) -> Path:
+        return self.out / "samples" / self.source.slug
+
+    @property
+    def stage_file(self) -> Path:
+        return self.folder / "stage"
+
+
+@dataclass(frozen=True)
+class SampleResult(Outcome):
+    name: str = ""
+    detail: str = ""
+    """Why it failed, or why its export runs without oneDNN."""
+    converted: bool = False
+    """Whether the backend made something to run, right or wrong."""
+    dynamic_batch: bool | None = None
+    """Whether the batch size stayed open. None if the sample failed before it was judged."""
+    reference_deviation: float | None = None
+    """The largest standard deviation among the reference's floating-point outputs."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """How far a sample has come. It is kept in a file, so that it outlives a crash of the sample's process."""
+
+    failure: str
+    """The status that an exception, a crash or a hang at this point is counted as."""
+    export_ran: bool = False
+    """Whether the sample's export has given outputs, right or wrong, and so can be served."""
+    onednn: bool = True
+    """False if the export has to run without oneDNN."""
+
+
+def write_stage(plan: SamplePlan, stage: Stage) -> None:
+    write_text(plan.stage_file, json.dumps(asdict(stage)))
+
+
+def read_stage(plan: SamplePlan) -> Stage:
+    return Stage(**json.loads(plan.stage_file.read_bytes()))

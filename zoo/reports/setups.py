@@ -1,0 +1,40 @@
+"""A run's set-up: what result.json records, under "setup", of the model and of how a job ran it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from checkpoints.card import Card
+
+
+@dataclass(frozen=True)
+class WeightsFile:
+    path: Path
+    sha256: str
+    scheme: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """Of a job that has a device and no one model. Other jobs add their own fields."""
+
+    device: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSetup(Setup):
+    card: Card
+    weights: WeightsFile | None = None
+    """None behind a server, and for a job whose result is not compared with others."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluationSetup(ModelSetup):
+    """Of `validate` and `check`, whose runs are read back as baselines."""
+
+    paddle: str | None
+    """None behind a server."""
+    runner: str
+    loader: str
+    threads: int
+    batch_size: int
+    processes: int = 1

@@ -1,1 +1,0 @@
-"""What is timed: one definition of each workload, for every command that times it."""
