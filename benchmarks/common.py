@@ -41,11 +41,11 @@ def start(mode: str = "eager", device: str = "cpu") -> None:
     from serving.programs import reads_pir
     from zoo.runtime.environments import CURRENT, Stack
 
-    from .measured import PIR_FLAG, start_paddle
+    from .measured import modes
 
     if "paddle" not in sys.modules:
-        os.environ.pop(PIR_FLAG, None)
-    version = start_paddle(mode).__version__
+        os.environ.pop(modes.PIR_FLAG, None)
+    version = modes.start_paddle(mode).__version__
     wanted = os.environ.get("ZOO_BENCH_PADDLE", CURRENT)
     assert version == "0.0.0" or Stack(wanted).accepts(version), f"this is Paddle {version}, not {wanted}"
     if mode == "pir" and not reads_pir():

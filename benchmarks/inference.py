@@ -11,10 +11,10 @@ class Predictor(Benchmark):
     params = (["resnet50", "tsm"], [1, by_profile(2, 8)], DEVICES)
 
     def case(self, *parameters: Any) -> Any:
-        from .measured import Inference
+        from .measured import workloads
 
         model, batch, device = parameters
-        return Inference(card(model), batch, device)
+        return workloads.Inference(card(model), batch, device)
 
     def setup(self, *parameters: Any) -> None:
         self.prepare(*parameters)
@@ -30,10 +30,12 @@ class Files(Benchmark):
     params = (["load", "export"],)
 
     def case(self, *parameters: Any) -> Any:
-        from .measured import CheckpointLoad, Exporting
+        from .measured import workloads
 
         (job,) = parameters
-        return CheckpointLoad(card("resnet50")) if job == "load" else Exporting(card("resnet50"))
+        if job == "load":
+            return workloads.CheckpointLoad(card("resnet50"))
+        return workloads.Exporting(card("resnet50"))
 
     def setup(self, job: str) -> None:
         self.prepare(job)
@@ -49,10 +51,12 @@ class Memory(Benchmark):
     params = (["inference", "training"],)
 
     def case(self, *parameters: Any) -> Any:
-        from .measured import Inference, TrainingStep
+        from .measured import workloads
 
         (job,) = parameters
-        return Inference(card("resnet50"), 4) if job == "inference" else TrainingStep(card("resnet50"), 4)
+        if job == "inference":
+            return workloads.Inference(card("resnet50"), 4)
+        return workloads.TrainingStep(card("resnet50"), 4)
 
     def setup(self, job: str) -> None:
         self.prepare(job)
@@ -69,9 +73,9 @@ class KnownAnswer(Benchmark):
     unit = "logit error"
 
     def setup(self, device: str) -> None:
-        from .measured import forbid_tf32
+        from .measured import agreement
 
-        forbid_tf32()
+        agreement.forbid_tf32()
         start(device=device)
 
     def track_error(self, device: str) -> float:
@@ -79,10 +83,10 @@ class KnownAnswer(Benchmark):
         from serving.devices import find_device
         from zoo.runtime.runners import open_runner
 
-        from .measured import known_answer_error
+        from .measured import known_answer
 
         resnet = card("resnet50")
         with open_runner("inference", resnet, load_weights(resnet), find_device(device)) as runner:
-            error = known_answer_error(resnet, resnet.known_answer, runner)
+            error = known_answer.known_answer_error(resnet, resnet.known_answer, runner)
         assert not math.isnan(error), "the logits are not finite"  # asv would file a NaN as a skip
         return error

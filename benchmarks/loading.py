@@ -16,12 +16,12 @@ class Pipeline(Benchmark):
     )
 
     def case(self, *parameters: Any) -> Any:
-        from .measured import Loading
+        from .measured import workloads
 
         pipeline, loader, threads, batch, device = parameters
         if loader == "dataloader" and device != "cpu":
             raise Lacking("paddle.io.DataLoader decodes on the CPU only")
-        return Loading(
+        return workloads.Loading(
             card("tsm" if pipeline == "video" else "resnet50"),
             training=pipeline == "image training",
             loader="dali" if loader == "dali" else "pillow-dataloader",

@@ -21,10 +21,10 @@ class Step(Benchmark):
         """Gives the benchmarks of this class one folder."""
 
     def case(self, *parameters: Any) -> Any:
-        from .measured import TrainingStep
+        from .measured import workloads
 
         model, mode, size, device = parameters
-        return TrainingStep(card(model, size), _batch(model, device), device, mode=mode)
+        return workloads.TrainingStep(card(model, size), _batch(model, device), device, mode=mode)
 
     def time_sample(self, *parameters: Any) -> None:
         self.workload.step()
@@ -47,10 +47,10 @@ class Epoch(Benchmark):
     repeat = by_profile((3, 3, 0.0), (6, 10, 60.0))
 
     def case(self, *parameters: Any) -> Any:
-        from .measured import TrainingEpoch
+        from .measured import workloads
 
         model, mode, size, device = parameters
-        return TrainingEpoch(
+        return workloads.TrainingEpoch(
             card(model, size), _batch(model, device), device, mode=mode, steps=by_profile(2, 8), data=DATA
         )
 

@@ -13,10 +13,10 @@ class Requests(Benchmark):
         """Gives the benchmarks of this class one folder."""
 
     def case(self, *parameters: Any) -> Any:
-        from .measured import Serving
+        from .measured import workloads
 
         protocol, device = parameters
-        return Serving(card("resnet50"), device=device, protocol=protocol, requests=by_profile(8, 64))
+        return workloads.Serving(card("resnet50"), device=device, protocol=protocol, requests=by_profile(8, 64))
 
     def setup(self, *parameters: Any) -> None:
         first = self.workload is None

@@ -98,7 +98,7 @@ class Client:
             yield
         except InferenceServerException as error:
             reason = str(error.message()).splitlines()[0] if error.message() else str(error.status())
-            if "failed to connect" in reason:
+            if "failed to connect" in reason:  # gRPC has no status for this alone: a full queue is UNAVAILABLE too
                 raise ServingError(f"no Triton server answers at {self.url}") from None
             invalid = error.status() in ("400", "StatusCode.INVALID_ARGUMENT")
             raise RequestError(self.url, reason, invalid) from None

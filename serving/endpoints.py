@@ -22,10 +22,14 @@ class Endpoints:
     def is_loopback(self) -> bool:
         return self._address().is_loopback
 
+    @property
+    def reachable_host(self) -> str:
+        """The address by which this machine reaches the server."""
+        return "127.0.0.1" if self._address().is_unspecified else str(self._address())
+
     def url(self, protocol: str) -> str:
         """The URL by which this machine reaches "http", "grpc" or "metrics"."""
-        host = "127.0.0.1" if self._address().is_unspecified else str(self._address())
-        return f"{'grpc' if protocol == 'grpc' else 'http'}://{host}:{getattr(self, protocol)}"
+        return f"{'grpc' if protocol == 'grpc' else 'http'}://{self.reachable_host}:{getattr(self, protocol)}"
 
     def claimed(self) -> "Endpoints":
         """These endpoints with each 0 replaced by a free port; an error if a named port is taken."""

@@ -38,15 +38,23 @@ class Predictor:
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
         predictor = self._predictor
-        if self._by_tensor:  # Paddle keeps bfloat16 in NumPy as uint16
-            arrays = (np.ascontiguousarray(a.view(np.uint16) if a.dtype == BFLOAT16 else a) for a in inputs)
-            outputs = predictor.run([self._paddle.Tensor(array, self._device.place()) for array in arrays])
-            return [a.view(BFLOAT16) if a.dtype == np.uint16 else a for a in (output.numpy() for output in outputs)]
+        if self._by_tensor:
+            tensors = [self._paddle.Tensor(_for_paddle(array), self._device.place()) for array in inputs]
+            return [_from_paddle(output.numpy()) for output in predictor.run(tensors)]
         for handle, array in zip(self._inputs, inputs, strict=True):
             handle.copy_from_cpu(np.require(array, requirements="C"))
         if predictor.run() is False:
             raise RuntimeError("the predictor reported a failure")
         return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
+
+
+def _for_paddle(array: Array) -> Array:
+    """Paddle keeps bfloat16 in NumPy as uint16."""
+    return np.ascontiguousarray(array.view(np.uint16) if array.dtype == BFLOAT16 else array)
+
+
+def _from_paddle(array: Array) -> Array:
+    return array.view(BFLOAT16) if array.dtype == np.uint16 else array
 
 
 def _create(config: Any, files: ProgramFiles) -> tuple[Any, list[Any]]:

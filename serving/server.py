@@ -123,7 +123,7 @@ class TritonProcess:
         return fresh
 
     def _request(self, method: str, path: str, seconds: float) -> str | None:
-        connection = http.client.HTTPConnection(self.endpoints.url("http").removeprefix("http://"), timeout=seconds)
+        connection = http.client.HTTPConnection(self.endpoints.reachable_host, self.endpoints.http, timeout=seconds)
         try:
             connection.request(method, path, headers={KEY_HEADER: self.key})
             response = connection.getresponse()

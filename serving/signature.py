@@ -8,7 +8,8 @@ from checkpoints.checkpoint import Program, Spec
 from serving.errors import ServingError
 from serving.options import Config
 
-DEFAULT_BATCH, QUEUE_LIMIT = 32, 256
+DEFAULT_BATCH = 32
+QUEUE_LIMIT = 256
 TYPES = {"bool": "TYPE_BOOL", "bfloat16": "TYPE_BF16", "uint8": "TYPE_UINT8"}
 TYPES |= {f"float{bits}": f"TYPE_FP{bits}" for bits in (16, 32, 64)}
 TYPES |= {f"int{bits}": f"TYPE_INT{bits}" for bits in (8, 16, 32, 64)}

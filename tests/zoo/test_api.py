@@ -1,16 +1,14 @@
-"""The public API is documented, and the table of moved paths is sound. tests/released holds what was promised."""
+"""The public API is documented. tests/released holds what was promised."""
 
-import importlib
+import ast
 import inspect
-import pickle
-import pkgutil
 import re
+from pathlib import Path
 
 import pytest
 
 import zoo
 from tests.support import ROOT
-from zoo.moved import MOVED
 
 FUNCTIONS = [name for name in zoo.__all__ if inspect.isfunction(getattr(zoo, name))]
 
@@ -26,27 +24,19 @@ def test_each_function_documents_its_arguments_result_and_errors(name):
     assert "Raises:" in text or not parameters
 
 
-def test_the_api_page_has_every_name():
-    page = (ROOT / "docs/api.md").read_text()
-    assert [name for name in zoo.__all__ if not re.search(rf"`(zoo\.)?{name}\b", page)] == []
+def test_the_api_page_has_a_row_for_every_name():
+    rows = re.findall(r"^\| `(\w+)", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    assert sorted(rows) == sorted(zoo.__all__)
 
 
-@pytest.mark.parametrize("old", MOVED)
-def test_each_moved_path_leads_to_its_successor(old):
-    if ":" in old:
-        assert pkgutil.resolve_name(old) is pkgutil.resolve_name(MOVED[old])
-        return
-    alias, successor = importlib.import_module(old), importlib.import_module(MOVED[old])
-    assert not hasattr(alias, "__file__"), "a real module hides this entry"
-    public = [name for name in vars(successor) if not name.startswith("_") and f"{old}:{name}" not in MOVED]
-    assert [name for name in public if inspect.isroutine(vars(successor)[name]) and name not in vars(alias)] == []
+def test_type_checkers_see_the_names_that_python_does():
+    statements = ast.walk(ast.parse(Path(zoo.__file__).read_text()))
+    imports = [statement for statement in statements if isinstance(statement, ast.ImportFrom)]
+    re_exported = {name.asname: each.module for each in imports for name in each.names if name.asname}
+    assert re_exported == zoo._HOMES
 
 
-def test_a_pickle_that_names_a_moved_class_loads():
-    skipped = pickle.loads(b"czoo.evaluation.accuracy\nSkipped\n(Va.jpg\nVempty\ntR.")
-    assert (skipped.file, skipped.reason) == ("a.jpg", "empty")
-
-
-def test_a_path_that_never_existed_still_does_not():
-    with pytest.raises(ModuleNotFoundError):
-        importlib.import_module("zoo.workloads.nothing")
+def test_the_manual_has_a_row_for_every_built_in_card():
+    page = (ROOT / "docs/checkpoints.md").read_text()
+    rows = "\n".join(line.split("|")[1] for line in page.splitlines() if line.startswith("|"))
+    assert [name for name in zoo.card_names() if f"`{name}`" not in rows] == []

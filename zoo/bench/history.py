@@ -20,7 +20,7 @@ BENCH_FORMAT = 1
 MARKER = "bench.json"
 CODE = "code.git"
 
-State = Literal["measured", "skipped", "failed"]
+RunState = Literal["measured", "skipped", "failed"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +40,7 @@ class Measurement:
     hardware: str
     time: float
     unit: str
-    state: State
+    state: RunState
     value: float
     """NaN unless measured. Smaller is better."""
     samples: list[float]
@@ -151,7 +151,7 @@ def _stack_name(run: dict[str, Any]) -> str:
     return ", ".join(parts)
 
 
-def _state(value: float | None) -> State:
+def _state(value: float | None) -> RunState:
     """asv files a failure as null, and a skip as NaN."""
     if value is None:
         return "failed"

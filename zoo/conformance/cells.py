@@ -25,7 +25,7 @@ _NO_KERNEL = re.compile(
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CellEvidence:
     status: CellStatus
     detail: str
 
@@ -45,7 +45,7 @@ def device_types(device: str) -> list[str]:
     return dtypes or ["float32"]
 
 
-def run_cell(table: str, index: int, options: CellOptions) -> Outcome:
+def run_cell(table: str, index: int, options: CellOptions) -> CellEvidence:
     """Run one entry of a table of operators, which holds lambdas and so comes by its name, as module:attribute.
 
     Any exception but that for a missing kernel is left to the worker, which keeps its traceback.
@@ -58,11 +58,11 @@ def run_cell(table: str, index: int, options: CellOptions) -> Outcome:
     except ServingError as error:
         # The predictor raises its own error while it handles Paddle's.
         if error.__context__ and _lacks_kernel(error.__context__):
-            return Outcome("unsupported", str(error))
+            return CellEvidence("unsupported", str(error))
         raise
     except Exception as error:  # Paddle maps its C++ errors to many built-in types
         if _lacks_kernel(error):
-            return Outcome("unsupported", summary(error))
+            return CellEvidence("unsupported", summary(error))
         raise
     return _judge(outputs, TOLERANCES[options.dtype])
 
@@ -71,17 +71,17 @@ def _lacks_kernel(paddle_error: BaseException) -> bool:
     return _NO_KERNEL.search(summary(paddle_error)) is not None
 
 
-def _judge(outputs: list[Output], tolerance: float) -> Outcome:
+def _judge(outputs: list[Output], tolerance: float) -> CellEvidence:
     """The first output that is wrong, or else the largest error of all."""
     errors = []
     for output in outputs:
         if output.actual.shape != output.expected.shape:
             shapes = f"{list(output.actual.shape)}, not {list(output.expected.shape)}"
-            return Outcome("wrong", f"the {output.name} is {shapes}")
+            return CellEvidence("wrong", f"the {output.name} is {shapes}")
         scale = max(1.0, largest_magnitude(output.expected))
         compared = agreement(output.name, output.actual, output.expected, tolerance * scale)
         error = compared.difference / scale
         if not compared.passed:
-            return Outcome("wrong", f"the {output.name} is off by {error:.2g}")
+            return CellEvidence("wrong", f"the {output.name} is off by {error:.2g}")
         errors.append(error)
-    return Outcome("passed", f"within {max(errors):.0e}")
+    return CellEvidence("passed", f"within {max(errors):.0e}")

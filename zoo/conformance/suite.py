@@ -7,7 +7,7 @@ from itertools import product
 
 from checkpoints.progress import Progress, Task, silent
 from serving.devices import Device, parse_device
-from zoo.conformance.cells import CellStatus, Outcome, device_types, run_cell
+from zoo.conformance.cells import CellEvidence, CellStatus, device_types, run_cell
 from zoo.conformance.computations import PREDICTOR_MODES, CellMode, CellOptions
 from zoo.runtime.environments import CURRENT, Stack
 from zoo.runtime.workers import Worker, WorkerError
@@ -88,5 +88,5 @@ def _run_mode(
             try:
                 outcome = worker.call(run_cell, table, index, options, seconds=_CELL_SECONDS)
             except WorkerError as error:
-                outcome = Outcome("crashed" if error.died else "failed", str(error))
+                outcome = CellEvidence("crashed" if error.died else "failed", str(error))
             yield OperatorResult(entry.name, entry.variant, mode, dtype, layout, outcome.status, outcome.detail)

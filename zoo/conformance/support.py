@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, NewType
 
-Step = Literal["load", "known answer", "accuracy", "export", "serve", "training step"]
-STEPS: tuple[Step, ...] = ("load", "known answer", "accuracy", "export", "serve", "training step")
+StepName = Literal["load", "known answer", "accuracy", "export", "serve", "training step"]
+STEPS: tuple[StepName, ...] = ("load", "known answer", "accuracy", "export", "serve", "training step")
 
 StepStatus = Literal["passed", "wrong", "failed", "crashed", "not tested"]
 Figure = NewType("Figure", str)
@@ -16,7 +16,7 @@ class Support:
     card: str
     megabytes: float
     """The size of the weights in float32, in MiB."""
-    states: dict[Step, StepStatus | Figure]
+    states: dict[StepName, StepStatus | Figure]
     """Each step's: passed, wrong, failed, crashed or "not tested". An accuracy that was measured has its figure."""
-    reasons: dict[Step, str]
+    reasons: dict[StepName, str]
     """Why a step failed, crashed or could not be tried."""

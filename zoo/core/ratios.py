@@ -5,8 +5,11 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from zoo.core.statistics import median_interval
+from zoo.core.statistics import bootstrap_ratio_interval, median_interval
 from zoo.core.timing import Samples, Timer, take_turns
+from zoo.core.verdicts import Interval
+
+_LEAST_SAMPLES = 3
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,16 @@ def speed_ratio(baseline: Sequence[float], candidate: Sequence[float], confidenc
         baseline_per_second=1 / statistics.median(baseline),
         candidate_per_second=1 / statistics.median(candidate),
     )
+
+
+def one_pair_interval(baseline: Sequence[float], candidate: Sequence[float]) -> Interval | None:
+    """For two stored runs, which did not take turns. They are a single pair, whose ratio is that of their medians.
+
+    The interval comes from their samples, so it holds the noise within each run and not the drift between the two.
+    """
+    if min(len(baseline), len(candidate)) < _LEAST_SAMPLES:
+        return None
+    return bootstrap_ratio_interval(baseline, candidate)
 
 
 def interleave(

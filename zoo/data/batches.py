@@ -9,10 +9,22 @@ from typing import Any, TypeVar
 import numpy as np
 
 from checkpoints.checkpoint import Array
-from zoo.data.media import MediaError
+from checkpoints.recipe import Recipe
+from serving.devices import CPU, Device
+from zoo.data.media import FILE_LIMITS, Limits, MediaError
 
 File = TypeVar("File")
 Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class LoaderOptions:
+    recipe: Recipe
+    batch_size: int
+    """The most files in one call."""
+    threads: int
+    device: Device = CPU
+    limits: Limits = FILE_LIMITS
 
 
 @dataclass(frozen=True)

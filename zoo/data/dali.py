@@ -8,7 +8,7 @@ from nvidia.dali import Pipeline, fn, types
 
 from checkpoints.checkpoint import Array
 from checkpoints.recipe import Recipe
-from serving.devices import Device
+from zoo.data.batches import LoaderOptions
 
 Node = Any  # a DALI DataNode
 Sample = Mapping[str, Array]
@@ -26,11 +26,9 @@ _FILTERS = {
 class FedPipeline:
     """A pipeline that runs exactly the samples that it is given: none is padded in, none is repeated."""
 
-    def __init__(self, graph: Callable[[], Node], batch_size: int, threads: int, device: Device) -> None:
+    def __init__(self, graph: Callable[[], Node], options: LoaderOptions) -> None:
         self._graph = graph
-        self._batch_size = batch_size
-        self._threads = threads
-        self._device = device
+        self._options = options
         self._pipeline: Any = self._build()
         self._turn = threading.Lock()
 
@@ -52,9 +50,9 @@ class FedPipeline:
 
     def _build(self) -> Any:
         pipeline = Pipeline(
-            self._batch_size,
-            self._threads,
-            self._device.index if self._device.is_cuda else None,
+            self._options.batch_size,
+            self._options.threads,
+            self._options.device.index if self._options.device.is_cuda else None,
             prefetch_queue_depth=1,
             exec_dynamic=True,  # its outputs own their memory, so they can be handed on without a copy
         )

@@ -7,24 +7,22 @@ import numpy as np
 from nvidia.dali import fn, types
 
 from checkpoints.checkpoint import Array
-from checkpoints.recipe import Recipe
-from serving.devices import Device
-from zoo.data.batches import Loaded, attempt_each, to_numpy
+from zoo.data.batches import Loaded, LoaderOptions, attempt_each, to_numpy
 from zoo.data.clips import read_frames, read_outline, upright_size
 from zoo.data.dali import FedPipeline, Node, Sample, resize_and_normalise
-from zoo.data.media import Limits, Media, MediaError, read_bytes
+from zoo.data.media import Media, MediaError, read_bytes
 from zoo.data.views import View, ViewedFile, decode_window, with_views
 
 
 class FedClips:
     """DALI's CPU decoder refuses H.264, HEVC, MPEG-4 and AV1, so PyAV decodes and DALI does the rest."""
 
-    def __init__(self, recipe: Recipe, batch_size: int, threads: int, device: Device, limits: Limits) -> None:
-        self._recipe = recipe
-        self._threads = threads
-        self._device = device
-        self._limits = limits
-        self._pipeline = FedPipeline(self._graph, batch_size, threads, device)
+    def __init__(self, options: LoaderOptions) -> None:
+        self._recipe = options.recipe
+        self._threads = options.threads
+        self._device = options.device
+        self._limits = options.limits
+        self._pipeline = FedPipeline(self._graph, options)
 
     def _graph(self) -> Node:
         frames = fn.external_source(
@@ -57,13 +55,13 @@ class DecodedClips:
     fails on take the path of FedClips.
     """
 
-    def __init__(self, recipe: Recipe, batch_size: int, threads: int, device: Device, limits: Limits) -> None:
-        self._recipe = recipe
-        self._threads = threads
-        self._limits = limits
-        self._decoder = "mixed" if device.is_cuda else "cpu"
-        self._pipeline = FedPipeline(self._graph, batch_size, threads, device)
-        self._fallback = FedClips(recipe, batch_size, threads, device, limits)
+    def __init__(self, options: LoaderOptions) -> None:
+        self._recipe = options.recipe
+        self._threads = options.threads
+        self._limits = options.limits
+        self._decoder = "mixed" if options.device.is_cuda else "cpu"
+        self._pipeline = FedPipeline(self._graph, options)
+        self._fallback = FedClips(options)
 
     def _graph(self) -> Node:
         frames = fn.decoders.video(

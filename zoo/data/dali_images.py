@@ -8,11 +8,9 @@ from nvidia.dali import fn, types
 from PIL import ExifTags, Image
 
 from checkpoints.checkpoint import Array
-from checkpoints.recipe import Recipe
-from serving.devices import Device
-from zoo.data.batches import Loaded, attempt_each, to_numpy
+from zoo.data.batches import Loaded, LoaderOptions, attempt_each, to_numpy
 from zoo.data.dali import FedPipeline, Node, Sample, resize_and_normalise
-from zoo.data.media import Limits, Media, read_bytes
+from zoo.data.media import Media, read_bytes
 from zoo.data.pictures import decode_image, open_image
 from zoo.data.views import View, ViewedFile, decode_window, with_views
 
@@ -24,11 +22,11 @@ class DaliImages:
     """Upright, whole RGB and grey JPEG and PNG files are decoded by DALI; all others by the reference
     decoder, whose pixels then take the same DALI resize."""
 
-    def __init__(self, recipe: Recipe, batch_size: int, threads: int, device: Device, limits: Limits) -> None:
-        self._recipe = recipe
-        self._limits = limits
-        self._decoder = "mixed" if device.is_cuda else "cpu"
-        self._pipeline = FedPipeline(self._graph, batch_size, threads, device)
+    def __init__(self, options: LoaderOptions) -> None:
+        self._recipe = options.recipe
+        self._limits = options.limits
+        self._decoder = "mixed" if options.device.is_cuda else "cpu"
+        self._pipeline = FedPipeline(self._graph, options)
 
     def _graph(self) -> Node:
         images = fn.decoders.image_slice(

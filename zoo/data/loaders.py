@@ -15,7 +15,7 @@ from serving.cpu import keep_freed_memory
 from serving.devices import CPU, Device
 from serving.errors import MissingPackageError
 from zoo.data.batches import Loaded as Loaded
-from zoo.data.batches import attempt_each
+from zoo.data.batches import LoaderOptions, attempt_each
 from zoo.data.clips import read_frames
 from zoo.data.media import FILE_LIMITS, Limits, Media
 from zoo.data.pictures import decode_image, prepare
@@ -63,13 +63,12 @@ def open_dali(
     from zoo.data.dali_images import DaliImages
 
     keep_freed_memory()
-    if not device.is_cuda:
-        device = CPU
+    options = LoaderOptions(recipe, batch_size, threads, device if device.is_cuda else CPU, limits)
     if not recipe.is_video:
-        return DaliImages(recipe, batch_size, threads, device, limits)
+        return DaliImages(options)
     if device.is_cuda:
-        return DecodedClips(recipe, batch_size, threads, device, limits)
-    return FedClips(recipe, batch_size, threads, device, limits)
+        return DecodedClips(options)
+    return FedClips(options)
 
 
 class ReferenceLoader:

@@ -1,6 +1,8 @@
 """Top-1 and top-5, as every job counts them.
 
 A file that cannot be read is left out and named. A sample whose logits are not finite counts as wrong.
+Where leaving a file out could help a run to pass, against a published figure or a baseline, the verdict holds it
+against the run.
 """
 
 from dataclasses import dataclass

@@ -10,7 +10,7 @@ from checkpoints.errors import ZooError
 from checkpoints.loading import fetch
 from checkpoints.progress import Progress, Task, silent
 from zoo.bench.peers.comparison import PeerComparison, compare_row
-from zoo.bench.peers.table import Row, image_rows, resnet_rows, video_rows
+from zoo.bench.peers.table import PeerRow, image_rows, resnet_rows, video_rows
 from zoo.core.verdicts import Judgement, Verdict, combine
 from zoo.reports.folder import choose_folder, write_run
 
@@ -90,14 +90,14 @@ def bench_peers(
     return result
 
 
-def _selected(rows: list[Row], text: str | None) -> list[Row]:
+def _selected(rows: list[PeerRow], text: str | None) -> list[PeerRow]:
     selected = [row for row in rows if (text or "").lower() in row.name.lower()]
     if not selected:
         raise ZooError(f"no row's name holds {text!r}; there are: {'; '.join(row.name for row in rows)}")
     return selected
 
 
-def _require_packages(rows: list[Row]) -> None:
+def _require_packages(rows: list[PeerRow]) -> None:
     lacking = sorted({package for row in rows for package in row.needs if not importlib.util.find_spec(package)})
     if lacking:
         raise ZooError(f"the peers need {', '.join(lacking)}: install the `peers` extra, as in: pip install '.[peers]'")

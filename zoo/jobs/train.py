@@ -21,7 +21,7 @@ from zoo.reports.folder import choose_folder, write_run
 from zoo.reports.plots import training_curves
 from zoo.reports.setups import ModelSetup
 from zoo.runtime.session import SessionOptions, open_session
-from zoo.training.loop import LoopOptions, Outcome, run_loop
+from zoo.training.loop import LoopOptions, LoopResult, run_loop
 from zoo.training.metrics import measure_speed, read_metrics
 from zoo.training.modes import prepare_mode
 from zoo.training.recipe import TrainingRecipe, read_recipe
@@ -64,7 +64,7 @@ class TrainingSetup(ModelSetup):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Plan:
+class _TrainingPlan:
     """`train`'s arguments, grouped."""
 
     origin: Card
@@ -126,7 +126,7 @@ def train(
             held-out files can be read; `out` holds a run and `resume` is False, or that run had another recipe,
             other data or another number of processes; or a checkpoint cannot be written.
     """
-    plan = _Plan(
+    plan = _TrainingPlan(
         origin=load_card(card),
         weights=Path(weights) if weights else None,
         recipe_keys=read_recipe(recipe, settings or {}),
@@ -139,7 +139,7 @@ def train(
     return _run(plan, progress)
 
 
-def _run(plan: _Plan, progress: Progress) -> Training:
+def _run(plan: _TrainingPlan, progress: Progress) -> Training:
     folder = plan.loop.folder
     if (folder / STATE).exists() and not plan.resume:
         raise ZooError(f"{folder} holds a training run: pass --resume to go on with it, or choose another --out")
@@ -171,7 +171,7 @@ def _run(plan: _Plan, progress: Progress) -> Training:
     return _in_first_process(cluster, lambda: _report(folder, setup, outcome, before, after, notes))
 
 
-def _start_paddle(plan: _Plan) -> Device:
+def _start_paddle(plan: _TrainingPlan) -> Device:
     """Paddle reads the device's variables and the graph mode as it is imported, which finding a device does."""
     check_loader("dali")
     prepare_device(plan.device)
@@ -221,7 +221,7 @@ def _held_out_accuracy(
             return measure_accuracy(session, held_out, progress)
 
 
-def _unreadable_notes(outcome: Outcome, held_out: MeasuredAccuracy | None) -> list[str]:
+def _unreadable_notes(outcome: LoopResult, held_out: MeasuredAccuracy | None) -> list[str]:
     notes = []
     if outcome.skipped:
         notes.append(f"unreadable, and replaced by other samples: {some(list(outcome.skipped), 3)}")
@@ -234,7 +234,7 @@ def _unreadable_notes(outcome: Outcome, held_out: MeasuredAccuracy | None) -> li
 def _report(
     folder: Path,
     setup: TrainingSetup,
-    outcome: Outcome,
+    outcome: LoopResult,
     before: MeasuredAccuracy | None,
     after: MeasuredAccuracy | None,
     notes: list[str],

@@ -10,11 +10,13 @@ from checkpoints.errors import ZooError
 from serving.errors import summary
 from zoo.porting.backends import Nope, Runnable, TorchToPaddle
 from zoo.porting.samples import SampleResult
-from zoo.porting.scores import LEVELS, strictest_level
+from zoo.porting.scores import LEVELS, Status, strictest_level
+
+_MUST_BE_EQUAL: dict[Status, str] = {"shape_mismatch": "shape", "type_mismatch": "dtype"}
 
 
 @dataclass(frozen=True)
-class Case:
+class Example:
     inputs: list[Array]
     expected: list[Array]
     """The reference's outputs for them."""
@@ -29,11 +31,11 @@ class JudgedPort:
     """Whether that is with oneDNN."""
 
 
-def judge(runnable: Runnable, cases: Sequence[Case], wanted_level: int) -> SampleResult:
-    """The status and the level of `runnable`, over all the cases together."""
-    actual = [array for case in cases for array in runnable(*case.inputs)]
-    expected = [array for case in cases for array in case.expected]
-    for status, attribute in (("shape_mismatch", "shape"), ("type_mismatch", "dtype")):
+def judge(runnable: Runnable, examples: Sequence[Example], wanted_level: int) -> SampleResult:
+    """The status and the level of `runnable`, over all the examples together."""
+    actual = [array for each in examples for array in runnable(*each.inputs)]
+    expected = [array for each in examples for array in each.expected]
+    for status, attribute in _MUST_BE_EQUAL.items():
         ours = [str(getattr(array, attribute)) for array in actual]
         theirs = [str(getattr(array, attribute)) for array in expected]
         if ours != theirs:
@@ -45,14 +47,14 @@ def judge(runnable: Runnable, cases: Sequence[Case], wanted_level: int) -> Sampl
     return SampleResult("passed" if passed else "mismatch", level)
 
 
-def judge_port(port: TorchToPaddle, export: Runnable, cases: Sequence[Case], wanted_level: int) -> JudgedPort:
+def judge_port(port: TorchToPaddle, export: Runnable, examples: Sequence[Example], wanted_level: int) -> JudgedPort:
     """The layer and its export must both be right, so the worse of the two counts.
 
     An export that raises, or that is wrong where the layer is right, is tried again without oneDNN.
     """
-    of_layer = judge(Nope(port.device)(port.layer), cases, wanted_level)
+    of_layer = judge(Nope(port.device)(port.layer), examples, wanted_level)
     try:
-        of_export = judge(export, cases, wanted_level)
+        of_export = judge(export, examples, wanted_level)
     except ZooError:
         fault = "does not load"
     except Exception as error:  # Paddle maps its C++ errors to many built-in types
@@ -63,7 +65,7 @@ def judge_port(port: TorchToPaddle, export: Runnable, cases: Sequence[Case], wan
         fault = "gives other outputs"
 
     export = port.predictor(onednn=False)
-    of_export = judge(export, cases, wanted_level)
+    of_export = judge(export, examples, wanted_level)
     of_export = replace(of_export, detail=f"oneDNN is off, since with it the export {fault}")
     return JudgedPort(_worse(of_export, of_layer), export, onednn=False)
 

@@ -12,7 +12,7 @@ from serving.devices import Device, core_count, find_device
 from serving.paddle_import import import_paddle
 from zoo.models.loading import load
 from zoo.porting.backends import BACKENDS, GraphCompilerBackend, Nope, Runnable, TorchToPaddle
-from zoo.porting.judging import Case, judge, judge_port
+from zoo.porting.judging import Example, judge, judge_port
 from zoo.porting.paddle_samples import PADDLE_SAMPLES, write_paddle_sample
 from zoo.porting.samples import SamplePlan, SampleResult, Stage, write_stage
 from zoo.porting.sources import PortSource
@@ -49,7 +49,7 @@ def run_sample(plan: SamplePlan) -> SampleResult:
 
     write_stage(plan, Stage("eager_fail"))
     reference = _load_reference(plan.source, device)
-    example = Case(reference.inputs, reference.run(*reference.inputs))
+    example = Example(reference.inputs, reference.run(*reference.inputs))
     deviation = _deviation(example.expected)
 
     write_stage(plan, Stage("compile_fail"))
@@ -61,11 +61,11 @@ def run_sample(plan: SamplePlan) -> SampleResult:
         name = plan.source.name
         write_paddle_sample(port.translation, example.inputs, name, plan.out / PADDLE_SAMPLES / name)
     dynamic_batch = any(map(_has_open_batch, candidate.specs))
-    cases = [example]
+    examples = [example]
     if port and dynamic_batch:
-        cases.append(_with_one_more_row(reference, candidate.specs))
+        examples.append(_with_one_more_row(reference, candidate.specs))
 
-    result, runnable = _judge_candidate(plan, candidate, cases)
+    result, runnable = _judge_candidate(plan, candidate, examples)
     if port and result.status != "passed":
         result = replace(result, detail=_where_it_differs(port, example.inputs))
     if deviation is not None and deviation < LEAST_DEVIATION:
@@ -128,20 +128,20 @@ def _has_open_batch(spec: Spec) -> bool:
     return spec.shape[:1] == (-1,)
 
 
-def _with_one_more_row(reference: _Reference, specs: list[Spec]) -> Case:
+def _with_one_more_row(reference: _Reference, specs: list[Spec]) -> Example:
     """A second batch size, so that one which slipped into the generated source shows."""
     inputs = [
         np.concatenate([array, array[:1]]) if _has_open_batch(spec) else array
         for array, spec in zip(reference.inputs, specs, strict=True)
     ]
-    return Case(inputs, reference.run(*inputs))
+    return Example(inputs, reference.run(*inputs))
 
 
-def _judge_candidate(plan: SamplePlan, candidate: _Candidate, cases: list[Case]) -> tuple[SampleResult, Runnable]:
+def _judge_candidate(plan: SamplePlan, candidate: _Candidate, examples: list[Example]) -> tuple[SampleResult, Runnable]:
     """The result, and the runnable that gave it: an export may have had to do without oneDNN."""
     if not isinstance(candidate.backend, TorchToPaddle):
-        return judge(candidate.run, cases, plan.level), candidate.run
-    judged = judge_port(candidate.backend, candidate.run, cases, plan.level)
+        return judge(candidate.run, examples, plan.level), candidate.run
+    judged = judge_port(candidate.backend, candidate.run, examples, plan.level)
     write_stage(plan, Stage("runtime_fail", export_ran=True, onednn=judged.onednn))
     return judged.result, judged.export
 

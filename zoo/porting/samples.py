@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from checkpoints.atomic import write_text
-from zoo.porting.scores import Outcome
+from zoo.porting.scores import Outcome, Status
 from zoo.porting.sources import PortSource
 
 
@@ -47,7 +47,7 @@ class SampleResult(Outcome):
 class Stage:
     """How far a sample has come. It is kept in a file, so that it outlives a crash of the sample's process."""
 
-    failure: str
+    failure: Status
     """The status that an exception, a crash or a hang at this point is counted as."""
     export_ran: bool = False
     """Whether the sample's export has given outputs, right or wrong, and so can be served."""

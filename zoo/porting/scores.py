@@ -3,18 +3,32 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from checkpoints.checkpoint import Array
+
+Status = Literal[
+    "passed",
+    "mismatch",
+    "shape_mismatch",
+    "type_mismatch",
+    "not_finite",
+    "runtime_fail",
+    "compile_fail",
+    "eager_fail",
+    "too_small",
+]
 
 LEVELS = range(-10, 6)
 PENALTY = 0.1
 # At level t, rtol and atol are 10 ** (exponent * t), each with its own exponent.
 _EXPONENTS = {"float16": (0.6, 1), "bfloat16": (0.3592, 1), "float32": (1.1772, 1), "float64": (1.4, 1.4)}
 # The t from which each kind of failure is forgiven: by default, and in the extended reading.
-_FORGIVEN = {
-    "accuracy": (1, 1),
+_FORGIVEN: dict[Status, tuple[float, float]] = {
+    "passed": (1, 1),  # only at a --level above 1
+    "mismatch": (1, 1),
     "shape_mismatch": (3, 2),
     "type_mismatch": (3, 2),
     "not_finite": (3, 2),
@@ -29,8 +43,7 @@ _FORGIVEN = {
 class Outcome:
     """As much of a sample's result as the scores need."""
 
-    status: str
-    """"passed", "mismatch", or a kind of failure, such as "compile_fail"."""
+    status: Status
     level: int | None = None
     """The strictest t passed."""
     speedup: float | None = None
@@ -113,8 +126,8 @@ def error_aware_score(
     return _geometric_mean(rewards)
 
 
-def _forgiven_from(status: str, extended: bool) -> float:
-    by_default, when_extended = _FORGIVEN.get(status, _FORGIVEN["accuracy"])
+def _forgiven_from(status: Status, extended: bool) -> float:
+    by_default, when_extended = _FORGIVEN[status]
     return when_extended if extended else by_default
 
 

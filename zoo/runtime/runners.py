@@ -87,7 +87,9 @@ class StaticRunner:
 
     def __init__(self, card: Card, weights: Weights, device: Device) -> None:
         self._paddle = import_paddle()
-        self._card, self._weights, self._device = card, weights, device
+        self._card = card
+        self._weights = weights
+        self._device = device
         self._scope = self._paddle.static.Scope()
         self._executor = self._paddle.static.Executor(device.place())
         self._programs: dict[tuple[tuple[int, ...], bool], tuple[Any, dict[str, Any]]] = {}
@@ -117,7 +119,10 @@ class InferenceRunner:
     """Paddle Inference on a fresh export: what the Triton backend runs."""
 
     def __init__(self, card: Card, weights: Weights, device: Device, threads: int | None) -> None:
-        self._card, self._weights, self._device, self._threads = card, weights, device, threads
+        self._card = card
+        self._weights = weights
+        self._device = device
+        self._threads = threads
         self._predictor, _ = self._export(every_layer=False)
 
     def __call__(self, batch: Array) -> Array:

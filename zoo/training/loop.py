@@ -35,7 +35,7 @@ class LoopOptions:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class LoopResult:
     state: State
     """That of the last checkpoint."""
     resumed: int
@@ -48,7 +48,7 @@ class Outcome:
 
 def run_loop(
     start: State, dataset: Dataset, options: LoopOptions, device: Device, cluster: Cluster, progress: Progress
-) -> Outcome:
+) -> LoopResult:
     """Train from `start` to its recipe's last step. Every process calls it, and the first writes the files."""
     recipe = start.recipe
     feed = Feed(
@@ -66,7 +66,7 @@ def run_loop(
     skipped: dict[str, str] = {}
     for of_process in cluster.gather(feed.skipped):
         skipped.update(of_process)
-    return Outcome(state=loop.saved, resumed=start.step, failure=failure, skipped=skipped)
+    return LoopResult(state=loop.saved, resumed=start.step, failure=failure, skipped=skipped)
 
 
 class _Loop:

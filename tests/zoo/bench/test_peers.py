@@ -12,7 +12,7 @@ from zoo.bench.peers.comparison import compare_row
 from zoo.bench.peers.engines import OnnxRuntime, OpenVino, TemporalShift
 from zoo.bench.peers.pytorch import PyTorch
 from zoo.bench.peers.readers import WholeImageDali
-from zoo.bench.peers.table import Row
+from zoo.bench.peers.table import PeerRow
 from zoo.bench.workloads import Inference, Loading, TrainingStep
 
 
@@ -42,9 +42,9 @@ def test_pytorch_trains_to_our_loss(tiny):
 @pytest.mark.parametrize("training", [False, True])
 def test_the_loaders_give_our_pictures(training):
     ours = Loading(zoo.load_card("resnet50.a1_in1k"), training, batch_size=4)
-    peers = [replace(ours, loader=name) for name in ("pillow", "opencv")] + [WholeImageDali(**vars(ours))] * (
-        not training
-    )
+    peers = [replace(ours, loader=name) for name in ("pillow", "opencv")]
+    if not training:
+        peers.append(WholeImageDali(**vars(ours)))
     pillow, *others = (np.abs(output(peer) - output(ours)).mean() for peer in peers)
     assert pillow < 0.03
     assert max(others) < 0.15  # OpenCV does not antialias; another picture is off by over 0.5
@@ -52,6 +52,6 @@ def test_the_loaders_give_our_pictures(training):
 
 @pytest.mark.slow
 def test_a_peer_that_disagrees_is_called_wrong(tiny):
-    row = Row(name="x", target=1e-3, ours=Inference(tiny), peers={"same": Inference(tiny)}, tolerance=1e-4)
+    row = PeerRow(name="x", target=1e-3, ours=Inference(tiny), peers={"same": Inference(tiny)}, tolerance=1e-4)
     assert compare_row(row, 0).status == "met"
     assert compare_row(replace(row, peers={"other": Inference(tiny, real_weights=True)}), 0).status == "wrong"

@@ -25,8 +25,8 @@ def test_a_tensorrt_candidate_is_a_configuration_that_the_backend_reads(tiny):
 
 @pytest.mark.slow
 def test_tune_rejects_what_cannot_prove_its_accuracy_and_writes_the_winner(tiny, photos, monkeypatch):
-    stages = (lambda _, best: [replace(best, precision="int8")], lambda _, best: [replace(best, batch_size=1)])
-    monkeypatch.setattr("zoo.jobs.tune.search.STAGES", stages)
+    variations = (lambda _, best: [replace(best, precision="int8")], lambda _, best: [replace(best, batch_size=1)])
+    monkeypatch.setattr("zoo.jobs.tune.search.VARIATIONS", variations)
     monkeypatch.setattr("zoo.jobs.tune.search.measure_rate", lambda load, seconds: load.step() or 1.0)
     # oneDNN has no INT8 pooling for so small a network, so the float program stands in for the quantised one.
     monkeypatch.setattr(

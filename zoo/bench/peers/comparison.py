@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from checkpoints.checkpoint import Array
-from zoo.bench.peers.table import Row
+from zoo.bench.peers.table import PeerRow
 from zoo.bench.remote import RemoteWorkload
 from zoo.core.agreement import Agreement, agreement
 from zoo.core.ratios import interleave
@@ -35,7 +35,7 @@ class PeerComparison:
     """met or missed by the median; wrong if the outputs disagree; empty for a row without a target."""
 
 
-def compare_row(row: Row, budget: float) -> PeerComparison:
+def compare_row(row: PeerRow, budget: float) -> PeerComparison:
     """`budget` is the seconds of timing."""
     with ExitStack() as resources:
         ours = RemoteWorkload(resources.enter_context(Worker()), row.ours, resources)
@@ -70,14 +70,14 @@ def _fastest(peers: Mapping[str, Timer]) -> str:
     return min(names, key=medians.__getitem__)
 
 
-def _agreements(row: Row, ours: Array, theirs: Mapping[str, Array]) -> list[Agreement]:
+def _agreements(row: PeerRow, ours: Array, theirs: Mapping[str, Array]) -> list[Agreement]:
     if row.tolerance is None:
         return []
     tolerance = row.tolerance * max(1.0, float(np.abs(ours).mean()))
     return [agreement(name, output, ours, tolerance, pictures=row.pictures) for name, output in theirs.items()]
 
 
-def _status(row: Row, ratio: float, agreements: list[Agreement]) -> Status:
+def _status(row: PeerRow, ratio: float, agreements: list[Agreement]) -> Status:
     if not all(each.passed for each in agreements):
         return "wrong"
     if row.target is None:

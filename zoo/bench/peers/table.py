@@ -23,7 +23,7 @@ _LOSS_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True, kw_only=True)
-class Row:
+class PeerRow:
     name: str
     target: float | None
     """How many times as fast as the peer ours should be."""
@@ -41,11 +41,11 @@ class Row:
     """For a peer that counts in another unit."""
 
 
-def image_rows(resnet: Card, images: Path | None) -> list[Row]:
+def image_rows(resnet: Card, images: Path | None) -> list[PeerRow]:
     evaluation = Loading(resnet, batches=8, data=images)
     training = replace(evaluation, training=True)
     return [
-        Row(
+        PeerRow(
             name="image evaluation, against DALI",
             target=1.4,
             ours=evaluation,
@@ -53,7 +53,7 @@ def image_rows(resnet: Card, images: Path | None) -> list[Row]:
             tolerance=_PICTURE_TOLERANCE,
             pictures=True,
         ),
-        Row(
+        PeerRow(
             name="image evaluation, against host loaders",
             target=1.7,
             ours=evaluation,
@@ -61,7 +61,7 @@ def image_rows(resnet: Card, images: Path | None) -> list[Row]:
             tolerance=_PICTURE_TOLERANCE,
             pictures=True,
         ),
-        Row(
+        PeerRow(
             name="image training",
             target=1.7,
             ours=training,
@@ -72,11 +72,11 @@ def image_rows(resnet: Card, images: Path | None) -> list[Row]:
     ]
 
 
-def video_rows(tsm: Card, clips: Path | None) -> list[Row]:
+def video_rows(tsm: Card, clips: Path | None) -> list[PeerRow]:
     clip_count = min(4, len(input_files(video=True, data=clips)))
     frames = Frames(tsm, loader="ours", batch_size=clip_count, batches=1, data=clips)
     return [
-        Row(
+        PeerRow(
             name="8 frames of a clip, against decoding all",
             target=1.8,
             ours=frames,
@@ -84,7 +84,7 @@ def video_rows(tsm: Card, clips: Path | None) -> list[Row]:
             tolerance=_FRAME_TOLERANCE,
             pictures=True,
         ),
-        Row(
+        PeerRow(
             name="8 frames of a clip, against decord",
             target=1.2,
             ours=frames,
@@ -94,7 +94,7 @@ def video_rows(tsm: Card, clips: Path | None) -> list[Row]:
             needs=("decord",),
         ),
         *(
-            Row(
+            PeerRow(
                 name=f"TSM inference, batch {batch_size}",
                 target=1.5,
                 ours=Inference(tsm, batch_size),
@@ -106,7 +106,7 @@ def video_rows(tsm: Card, clips: Path | None) -> list[Row]:
     ]
 
 
-def resnet_rows(resnet: Card, images: Path | None) -> list[Row]:
+def resnet_rows(resnet: Card, images: Path | None) -> list[PeerRow]:
     inference = Inference(resnet, _BATCH, real_weights=True)
     training = TrainingStep(resnet, _BATCH, real_weights=True)
     photos = tuple(input_files(video=False, data=images)[:48])
@@ -116,7 +116,7 @@ def resnet_rows(resnet: Card, images: Path | None) -> list[Row]:
         return {"PyTorch": plain, "PyTorch channels_last": replace(plain, channels_last=True)}
 
     return [
-        Row(
+        PeerRow(
             name="ResNet50 inference, against PyTorch",
             target=1.4,
             ours=inference,
@@ -124,7 +124,7 @@ def resnet_rows(resnet: Card, images: Path | None) -> list[Row]:
             tolerance=TOLERANCE,
             needs=("torch",),
         ),
-        Row(
+        PeerRow(
             name="ResNet50 inference, against engines",
             target=1.0,
             ours=inference,
@@ -135,14 +135,14 @@ def resnet_rows(resnet: Card, images: Path | None) -> list[Row]:
             tolerance=TOLERANCE,
             needs=("onnx", "onnxruntime", "openvino"),
         ),
-        Row(
+        PeerRow(
             name="ResNet50 through Triton, JPEG in",
             target=0.9,
             ours=Serving(resnet, real_weights=True, requests=48, files=photos),
             peers={"in-process predictor": inference},
             tolerance=None,
         ),
-        Row(
+        PeerRow(
             name="ResNet50 training, against Paddle",
             target=1.5,
             ours=training,
@@ -150,7 +150,7 @@ def resnet_rows(resnet: Card, images: Path | None) -> list[Row]:
             tolerance=_LOSS_TOLERANCE,
             peer_variables={SWITCH: "0"},
         ),
-        Row(
+        PeerRow(
             name="ResNet50 training, against PyTorch",
             target=1.0,
             ours=training,
@@ -158,7 +158,7 @@ def resnet_rows(resnet: Card, images: Path | None) -> list[Row]:
             tolerance=_LOSS_TOLERANCE,
             needs=("torch",),
         ),
-        Row(
+        PeerRow(
             name="ResNet50 inference, against the matrix-product rate",
             target=None,
             ours=inference,

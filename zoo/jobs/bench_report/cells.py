@@ -4,12 +4,12 @@ import re
 from dataclasses import replace
 
 from zoo.bench.history import Measurement
-from zoo.core.statistics import bootstrap_ratio_interval
+from zoo.core.ratios import one_pair_interval
 from zoo.jobs.bench_report.result import BenchmarkResult
 
 LOGIT_ERROR = "logit error"
 """The unit of the known answer's benchmark. It is judged by a tolerance, and has no ratio."""
-_LEAST_SAMPLES = 3
+_TAKE_CLIPS = ("tsm", "video")
 _SELF_EXPLAINING = ("pipeline", "loader", "model", "mode", "job", "protocol")
 
 
@@ -21,19 +21,14 @@ def cell(measurement: Measurement, reference: Measurement | None = None) -> Benc
     )
     if not is_measured or reference is None or reference.state != "measured" or unit == LOGIT_ERROR:
         return alone
-    # The two runs are a single pair. Their interval knows the noise within each, and not the drift between them.
-    compared = replace(alone, ratio=reference.value / measurement.value)
-    if min(len(reference.samples), len(measurement.samples)) < _LEAST_SAMPLES:
-        return compared
-    low, high = bootstrap_ratio_interval(reference.samples, measurement.samples)
-    return replace(compared, low=low, high=high)
+    low, high = one_pair_interval(reference.samples, measurement.samples) or (None, None)
+    return replace(alone, ratio=reference.value / measurement.value, low=low, high=high)
 
 
 def _in_readable_unit(measurement: Measurement) -> tuple[float, str]:
-    """The suite times per item, which reads best as a rate. Only a `job`, such as an export, has no items."""
-    parameters = measurement.parameters
-    if measurement.kind == "time" and "job" not in parameters:
-        takes_clips = parameters.get("model") == "tsm" or parameters.get("pipeline") == "video"
+    """The suite times per item, which reads best as a rate. Only a `time_job`, such as an export, has no items."""
+    if measurement.kind == "time" and measurement.subject != "job":
+        takes_clips = any(value in _TAKE_CLIPS for value in measurement.parameters.values())
         return 1 / measurement.value, "clips/s" if takes_clips else "images/s"
     if measurement.unit == "bytes":
         return measurement.value / 2**20, "MiB"

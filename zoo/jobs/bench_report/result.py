@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from zoo.bench.history import State
+from zoo.bench.history import RunState
 from zoo.core.verdicts import Verdict
 
 
@@ -15,7 +15,7 @@ class BenchmarkResult:
 
     name: str
     paddle: str
-    state: State
+    state: RunState
     value: float | None
     unit: str
     ratio: float | None = None

@@ -13,7 +13,7 @@ from checkpoints.loading import load_weights
 from checkpoints.progress import Progress, Task
 from serving.devices import CPU, find_device
 from zoo.bench.model_steps import training_step
-from zoo.conformance.support import STEPS, Figure, Step, StepStatus, Support
+from zoo.conformance.support import STEPS, Figure, StepName, StepStatus, Support
 from zoo.core.agreement import agreement
 from zoo.data.options import DataOptions
 from zoo.deployment.server import served_logits
@@ -65,7 +65,7 @@ def try_cards(cards: Sequence[Card], options: ModelOptions, progress: Progress) 
 
 def _try_card(card: Card, options: ModelOptions) -> Support:
     megabytes = _megabytes(card)
-    states: dict[Step, StepStatus | Figure] = dict.fromkeys(STEPS, "not tested")
+    states: dict[StepName, StepStatus | Figure] = dict.fromkeys(STEPS, "not tested")
     if not options.fetch and not local_path(card.source).exists():
         return Support(card.name, megabytes, states, {"load": "its weights are not in the cache: pass --fetch"})
 
@@ -91,10 +91,10 @@ def _megabytes(card: Card) -> float:
     return _FLOAT32_BYTES * values / 2**20
 
 
-def _possible_steps(card: Card, data: DataOptions | None) -> tuple[list[Step], dict[Step, str]]:
+def _possible_steps(card: Card, data: DataOptions | None) -> tuple[list[StepName], dict[StepName, str]]:
     """The steps that this card can take, and the reason if the data does not suit it."""
     steps = list(STEPS)
-    reasons: dict[Step, str] = {}
+    reasons: dict[StepName, str] = {}
     if card.known_answer is None:
         steps.remove("known answer")
     if data is None:
@@ -158,7 +158,7 @@ def _train(trial: _Trial) -> StepStatus:
     return "passed" if first_loss != second_loss else "wrong"
 
 
-_FUNCTIONS: dict[Step, Callable[[_Trial], StepStatus | Figure]] = {
+_FUNCTIONS: dict[StepName, Callable[[_Trial], StepStatus | Figure]] = {
     "load": _load,
     "known answer": _known_answer,
     "accuracy": _accuracy,

@@ -17,7 +17,7 @@ from zoo.jobs.tune.accuracy import AccuracyCheck
 from zoo.jobs.tune.result import Attempt
 from zoo.jobs.tune.testbed import Testbed
 
-Stage = Callable[[Testbed, Candidate], list[Candidate]]
+Variation = Callable[[Testbed, Candidate], list[Candidate]]
 """From the best candidate so far to its variations in one setting."""
 _POWERS_OF_TWO = [2**exponent for exponent in range(9)]
 
@@ -44,7 +44,7 @@ def vary_queue_delay(testbed: Testbed, best: Candidate) -> list[Candidate]:
     return [replace(best, queue_delay_ms=delay) for delay in (1, 10)]
 
 
-STAGES: tuple[Stage, ...] = (vary_precision, vary_instances, vary_batch_size, vary_queue_delay)
+VARIATIONS: tuple[Variation, ...] = (vary_precision, vary_instances, vary_batch_size, vary_queue_delay)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +73,7 @@ class Search:
         """None if every candidate was rejected. The default is tried first, whatever the budget."""
         default_attempt = self._attempt(self._default)
         self.attempts.append(default_attempt)
-        self._try_stages(progress)
+        self._try_variations(progress)
         best = self._best()
         if best is None or best == self._default or default_attempt.rejected:
             return best
@@ -84,9 +84,9 @@ class Search:
         self.notes.append(f"the best trial against the default: {gain.ratio:.2f}x [{gain.low:.2f}, {gain.high:.2f}]")
         return best
 
-    def _try_stages(self, progress: Progress) -> None:
-        for stage in STAGES:
-            for candidate in stage(self._testbed, self._best() or self._default):
+    def _try_variations(self, progress: Progress) -> None:
+        for variations in VARIATIONS:
+            for candidate in variations(self._testbed, self._best() or self._default):
                 if self._limits.is_spent:
                     self.notes.append("the budget ended before the search did")
                     return

@@ -48,7 +48,7 @@ class Upgrade:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Plan:
+class _UpgradePlan:
     """What is to be checked, and by which limits."""
 
     versions: VersionPair
@@ -111,7 +111,7 @@ def upgrade(
     parse_device(device)
     folder = choose_folder(out, "upgrade")
     versions = VersionPair(_as_stack(old), _as_stack(new), device)
-    plan = _Plan(
+    plan = _UpgradePlan(
         versions=versions,
         cards=[load_card(card) for card in cards or [DEFAULT_CARD]],
         exports=[export for path in models for export in find_exports(Path(path))],
@@ -145,7 +145,7 @@ def _as_stack(version: str | Stack) -> Stack:
     return Stack(version) if isinstance(version, str) else version
 
 
-def _prepare(plan: _Plan, progress: Progress) -> None:
+def _prepare(plan: _UpgradePlan, progress: Progress) -> None:
     """Whatever can be refused is refused here, so that it is not taken for the fault of a version."""
     for card in plan.cards:
         fetch(card, progress=progress)
@@ -162,7 +162,7 @@ def _real_version(versions: VersionPair, stack: Stack) -> str:
     return stack.paddle if isinstance(version, WorkerError) else version
 
 
-def _run_checks(plan: _Plan, parts: Sequence[str], progress: Progress) -> list[Finding]:
+def _run_checks(plan: _UpgradePlan, parts: Sequence[str], progress: Progress) -> list[Finding]:
     findings: list[Finding] = []
     with tempfile.TemporaryDirectory(prefix="zoo-upgrade-") as scratch:
         checks = [(part, check) for part, check in _checks(plan, Path(scratch)) if part in parts]
@@ -174,7 +174,7 @@ def _run_checks(plan: _Plan, parts: Sequence[str], progress: Progress) -> list[F
     return findings
 
 
-def _checks(plan: _Plan, scratch: Path) -> Iterator[tuple[str, Callable[[], Iterable[Finding]]]]:
+def _checks(plan: _UpgradePlan, scratch: Path) -> Iterator[tuple[str, Callable[[], Iterable[Finding]]]]:
     """Every check, not yet run, with the part that it belongs to."""
     versions = plan.versions
     data_path = Path(plan.data.path) if plan.data else None
@@ -200,7 +200,7 @@ def _judge(findings: list[Finding]) -> Judgement:
     return Judgement(worst.verdict, f"{outcome}: {worst.reason}")
 
 
-def _notes(plan: _Plan, parts: Sequence[str]) -> Iterator[str]:
+def _notes(plan: _UpgradePlan, parts: Sequence[str]) -> Iterator[str]:
     if plan.data is None:
         yield "without --data, known answers and the agreement of outputs stand in for accuracy"
     if left_out := [part for part in PARTS if part not in parts]:
