@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from checkpoints.errors import ZooError as ZooError
     from checkpoints.inspection import inspect as inspect
     from checkpoints.loading import fetch as fetch
-    from zoo.core.verdicts import Verdict as Verdict
     from zoo.data.iterator import PaddleIterator as PaddleIterator
     from zoo.jobs.bench_peers import bench_peers as bench_peers
     from zoo.jobs.bench_report import bench_report as bench_report
@@ -41,7 +40,6 @@ _HOMES = {
     "PaddleIterator": "zoo.data.iterator",
     "Stack": "zoo.runtime.environments",
     "TrainingRecipe": "zoo.training.recipe",
-    "Verdict": "zoo.core.verdicts",
     "ZooError": "checkpoints.errors",
     "bench_peers": "zoo.jobs.bench_peers",
     "bench_report": "zoo.jobs.bench_report",

@@ -21,6 +21,6 @@ if __name__ == "__main__":
         limits = SpeedLimits(slowdown=0.1, budget=20)
         for name, case in (("against itself", Inference(card, 4)), ("20% slower", Slowed(card, 4))):
             findings = [next(same_speed(versions, name, Inference(card, 4), case, limits)) for _ in range(10)]
-            print(name, dict(Counter(str(finding.status) for finding in findings)))
+            print(name, dict(Counter(finding.status for finding in findings)))
             for finding in findings:
                 print(f"  {finding.detail}")

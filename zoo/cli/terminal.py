@@ -17,20 +17,20 @@ from zoo.core.verdicts import Verdict
 from zoo.reports.records import plain
 
 BAD_INPUT = 2
-_EXIT_CODES = {
-    Verdict.PASS: 0,
-    Verdict.GO: 0,
-    Verdict.MEASURED: 0,
-    Verdict.FAIL: 1,
-    Verdict.NO_GO: 1,
-    Verdict.INCONCLUSIVE: 3,
+_EXIT_CODES: dict[Verdict, int] = {
+    "pass": 0,
+    "go": 0,
+    "measured": 0,
+    "fail": 1,
+    "no-go": 1,
+    "inconclusive": 3,
 }
-_COLOURS = {
-    Verdict.PASS: "green",
-    Verdict.GO: "green",
-    Verdict.FAIL: "red",
-    Verdict.NO_GO: "red",
-    Verdict.INCONCLUSIVE: "yellow",
+_COLOURS: dict[Verdict, str] = {
+    "pass": "green",
+    "go": "green",
+    "fail": "red",
+    "no-go": "red",
+    "inconclusive": "yellow",
 }
 _SECONDS_BETWEEN_LINES = 10
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -73,7 +73,7 @@ def show_notes(notes: Iterable[str]) -> None:
 
 
 def show_verdict(verdict: Verdict, reason: str, folder: Path | None) -> None:
-    typer.echo(f"\nverdict: {typer.style(verdict.value, fg=_COLOURS.get(verdict), bold=True)}", nl=False)
+    typer.echo(f"\nverdict: {typer.style(verdict, fg=_COLOURS.get(verdict), bold=True)}", nl=False)
     show(f" ({reason})")
     if folder:
         show(f"report:  {folder / 'report.html'}")

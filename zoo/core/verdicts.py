@@ -2,31 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from enum import Enum
+from typing import Literal, get_args
 
 from checkpoints.errors import ZooError
 
 Interval = tuple[float, float]
+Verdict = Literal["fail", "no-go", "inconclusive", "pass", "go", "measured", "note"]
+"""The worst come first. At run time each is plain text, which users' programs write to JSON, YAML and databases.
 
-
-class Verdict(str, Enum):
-    """Each equals its own text, so `result.verdict == "pass"` holds and JSON gets the text. The worst come first."""
-
-    FAIL = "fail"
-    NO_GO = "no-go"
-    """`zoo upgrade`'s word for a failure."""
-    INCONCLUSIVE = "inconclusive"
-    """There is too little evidence to decide."""
-    PASS = "pass"
-    GO = "go"
-    """`zoo upgrade`'s word for a pass."""
-    MEASURED = "measured"
-    """A figure was taken, and there was nothing to judge it by."""
-    NOTE = "note"
-    """A finding that is worth knowing and decides nothing."""
-
-    def __str__(self) -> str:
-        return self.value
+"go" and "no-go" are `zoo upgrade`'s words for a pass and a failure. "inconclusive" lacks the evidence to decide.
+"measured" has a figure and nothing to judge it by. "note" is a finding that is worth knowing and decides nothing.
+"""
 
 
 @dataclass(frozen=True)
@@ -37,13 +23,13 @@ class Judgement:
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
     """The verdict of a whole is the worst of its parts'."""
-    return min(verdicts, key=list(Verdict).index)
+    return min(verdicts, key=get_args(Verdict).index)
 
 
 def combine(judgements: Sequence[Judgement], most_reasons: int | None = None) -> Judgement:
     """The worst verdict, with the reasons that were given for it."""
     verdict = worst(judgement.verdict for judgement in judgements)
-    reasons = [judgement.reason for judgement in judgements if judgement.verdict is verdict]
+    reasons = [judgement.reason for judgement in judgements if judgement.verdict == verdict]
     return Judgement(verdict, "; ".join(reasons[:most_reasons]))
 
 
@@ -51,10 +37,10 @@ def against_floor(interval: Interval, floor: float) -> Verdict:
     """A pass or a failure only where the whole interval lies on one side of `floor`."""
     low, high = interval
     if low >= floor:
-        return Verdict.PASS
+        return "pass"
     if high < floor:
-        return Verdict.FAIL
-    return Verdict.INCONCLUSIVE
+        return "fail"
+    return "inconclusive"
 
 
 def check_fraction(flag: str, value: float | None) -> None:

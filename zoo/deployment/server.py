@@ -16,7 +16,7 @@ from serving.supervisor import Server
 from zoo.runtime.known_answer import probe_input
 from zoo.runtime.program import INPUT, LOGITS
 
-log_warning = logging.getLogger(__name__).warning
+log_warning = logging.getLogger("zoo.deployment.serve").warning  # the name that users' logging settings know
 
 
 @dataclass(frozen=True)

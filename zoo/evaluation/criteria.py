@@ -29,13 +29,13 @@ class Criteria:
 
 def judge(accuracy: MeasuredAccuracy, card: Card, dataset: Dataset, criteria: Criteria) -> list[Judgement]:
     """All that can be said of one run by itself."""
-    judgements = [Judgement(Verdict.MEASURED, "give --expect or a baseline run to have the accuracy judged")]
+    judgements = [Judgement("measured", "give --expect or a baseline run to have the accuracy judged")]
     if len(accuracy.skipped) > criteria.max_skipped * len(dataset):
         share = f"{len(accuracy.skipped):,} of {len(dataset):,} files"
         allowed = f"{100 * criteria.max_skipped:g}%"
-        judgements.append(Judgement(Verdict.FAIL, f"{share} were skipped, over the {allowed} allowed"))
+        judgements.append(Judgement("fail", f"{share} were skipped, over the {allowed} allowed"))
     if accuracy.non_finite:
-        judgements.append(Judgement(Verdict.FAIL, f"{accuracy.non_finite:,} samples have logits that are not finite"))
+        judgements.append(Judgement("fail", f"{accuracy.non_finite:,} samples have logits that are not finite"))
     if criteria.expect is not None:
         judgements.append(against_expected(accuracy.top1_interval, criteria.expect, criteria.margin))
     elif card.accuracy and dataset.split and dataset.split == card.accuracy.split:
@@ -49,7 +49,7 @@ def against_published(correct: int, listed: int, published: float) -> Judgement:
     floor = MLPERF_SHARE * published
     passed = top1 >= floor
     return Judgement(
-        Verdict.PASS if passed else Verdict.FAIL,
+        "pass" if passed else "fail",
         f"top-1 {top1:.3%} on the published split {'reaches' if passed else 'is below'} {floor:.3%}, "
         f"which is 99% of the published {published:.3%}",
     )
@@ -73,8 +73,8 @@ def against_baseline(change: Interval, margin: float) -> Judgement:
 
 
 def _explained(verdict: Verdict, interval: str, floor: str) -> Judgement:
-    if verdict is Verdict.PASS:
+    if verdict == "pass":
         return Judgement(verdict, f"{interval}, above {floor}")
-    if verdict is Verdict.FAIL:
+    if verdict == "fail":
         return Judgement(verdict, f"{interval}, below {floor}")
     return Judgement(verdict, f"{interval}, on both sides of {floor}: too few samples to decide")

@@ -105,7 +105,7 @@ def _require_packages(rows: list[PeerRow]) -> None:
 
 def _judge(comparisons: list[PeerComparison]) -> Judgement:
     counts = Counter(comparison.status for comparison in comparisons)
-    judgements = [Judgement(Verdict.MEASURED, f"{counts['met']} targets met, {counts['missed']} missed")]
+    judgements = [Judgement("measured", f"{counts['met']} targets met, {counts['missed']} missed")]
     if wrong := [comparison.name for comparison in comparisons if comparison.status == "wrong"]:
-        judgements.append(Judgement(Verdict.FAIL, f"the outputs disagree: {'; '.join(wrong)}"))
+        judgements.append(Judgement("fail", f"the outputs disagree: {'; '.join(wrong)}"))
     return combine(judgements)

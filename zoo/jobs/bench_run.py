@@ -75,7 +75,7 @@ def bench_run(
         stack.python(progress)
     history.start_run(folder)
     all_ran = run_suite(folder, options)
-    return BenchRun(Verdict.MEASURED if all_ran else Verdict.FAIL, Path(out))
+    return BenchRun("measured" if all_ran else "fail", Path(out))
 
 
 def _check(options: SuiteOptions) -> None:

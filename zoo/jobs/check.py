@@ -192,5 +192,5 @@ def _served_agreements(
 
 def _judge_agreement(checked: Agreement) -> Judgement:
     if checked.passed:
-        return Judgement(Verdict.PASS, f"{checked.name} agrees")
-    return Judgement(Verdict.FAIL, f"{checked.name} is off by {checked.difference:.2g}, over {checked.tolerance:.2g}")
+        return Judgement("pass", f"{checked.name} agrees")
+    return Judgement("fail", f"{checked.name} is off by {checked.difference:.2g}, over {checked.tolerance:.2g}")

@@ -24,7 +24,7 @@ class ModelAudit:
 
     @property
     def verdict(self) -> Verdict:
-        return Verdict.FAIL if self.errors else Verdict.PASS
+        return "fail" if self.errors else "pass"
 
 
 @dataclass(frozen=True)

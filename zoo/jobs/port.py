@@ -196,7 +196,7 @@ def _write_triton_model(export: Path, target: Path, device: str, onednn: bool) -
 
 
 def _judge(samples: list[SampleResult], level: int) -> Judgement:
-    verdicts = [Verdict.PASS if sample.passes(level) else Verdict.FAIL for sample in samples]
-    passed = verdicts.count(Verdict.PASS)
+    verdicts: list[Verdict] = ["pass" if sample.passes(level) else "fail" for sample in samples]
+    passed = verdicts.count("pass")
     score = error_aware_score(samples, level)
     return Judgement(worst(verdicts), f"{passed} of {len(samples)} pass at t = {level}, where ES is {score:.3f}")

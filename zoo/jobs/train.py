@@ -14,6 +14,7 @@ from zoo.core.cluster import Cluster
 from zoo.core.verdicts import Verdict
 from zoo.data.dataset import Dataset
 from zoo.data.loaders import check_loader
+from zoo.data.media import DataError
 from zoo.data.options import DataOptions
 from zoo.evaluation.metrics import MeasuredAccuracy
 from zoo.evaluation.scoring import measure_accuracy
@@ -218,7 +219,10 @@ def _held_out_accuracy(
     with tempfile.TemporaryDirectory(prefix="zoo-train-") as folder:
         save_model(Path(folder), state)
         with open_session(load_card(Path(folder) / CARD), SessionOptions(device=device)) as session:
-            return measure_accuracy(session, held_out, progress)
+            try:
+                return measure_accuracy(session, held_out, progress)
+            except DataError as error:
+                raise DataError(f"the held-out data in {held_out.root}: {error}") from None
 
 
 def _unreadable_notes(outcome: LoopResult, held_out: MeasuredAccuracy | None) -> list[str]:
@@ -243,7 +247,7 @@ def _report(
     metrics = read_metrics(folder)
     speed = measure_speed(metrics, outcome.resumed)
     result = Training(
-        verdict=Verdict.FAIL if outcome.failure else Verdict.MEASURED,
+        verdict="fail" if outcome.failure else "measured",
         reason=outcome.failure or f"trained for {outcome.state.step:,} steps",
         steps=outcome.state.step,
         resumed=outcome.resumed,

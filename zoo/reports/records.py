@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,6 @@ def plain(value: Any) -> Any:
         return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if hasattr(value, "model_dump"):  # a card or a recipe; importing pydantic to ask would slow `zoo --help`
         return value.model_dump(mode="json")
-    if isinstance(value, Enum):
-        return value.value
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

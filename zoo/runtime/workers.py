@@ -34,14 +34,17 @@ _LOGGER = logging.getLogger(__name__)
 
 
 class WorkerError(ZooError):
-    """A call did not return. Its message is one line."""
+    """A call did not return. Its message is one line.
+
+    Attributes:
+        kind: "refused" for a ZooError in the worker, "failed" for any other exception, "crashed" or "hung".
+        traceback: Where in the worker it happened. For a crash or a hang, the end of what the worker wrote.
+    """
 
     def __init__(self, kind: Failure, detail: str, traceback: str = "") -> None:
         super().__init__(detail)
         self.kind = kind
-        """"refused" is a ZooError in the worker, and "failed" any other exception."""
         self.traceback = traceback
-        """Where in the worker it happened. For a crash or a hang, the end of what the worker wrote."""
 
     @property
     def died(self) -> bool:

@@ -34,6 +34,7 @@ def assert_same_run(folder, plain):
 def test_any_batch_size(tiny, photos, plain, batch_size):
     result = zoo.validate(tiny, photos, batch_size=batch_size)
     assert (result.samples, result.verdict) == (26, "measured")
+    assert type(result.verdict) is str  # YAML writers, for one, refuse a subclass
     assert_same_run(result.folder, plain)
 
 

@@ -7,7 +7,7 @@ from checkpoints.errors import ZooError
 from zoo.bench.asv_command import publish_site
 from zoo.bench.history import DEFAULT_FOLDER, Measurement, read_history
 from zoo.core.agreement import TOLERANCE
-from zoo.core.verdicts import Judgement, Verdict, check_fraction, combine
+from zoo.core.verdicts import Judgement, check_fraction, combine
 from zoo.jobs.bench_report.bottlenecks import bottlenecks
 from zoo.jobs.bench_report.cells import LOGIT_ERROR, cell
 from zoo.jobs.bench_report.files import write_files
@@ -53,8 +53,8 @@ def bench_report(
     references = {measurement.case: measurement for measurement in latest if measurement.stack == baseline}
     cells = [cell(each, None if each.stack == baseline else references.get(each.case)) for each in latest]
     problems = [*_failures(cells), *_regressions(series, threshold)]
-    judgements = [Judgement(Verdict.MEASURED, f"ratios are against Paddle {baseline}, and above 1 is better")]
-    judgements += [Judgement(Verdict.FAIL, problem) for problem in problems]
+    judgements = [Judgement("measured", f"ratios are against Paddle {baseline}, and above 1 is better")]
+    judgements += [Judgement("fail", problem) for problem in problems]
     judgement = combine(judgements, most_reasons=PROBLEMS_IN_REASON)
     report = BenchReport(
         verdict=judgement.verdict,

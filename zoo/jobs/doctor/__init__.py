@@ -127,17 +127,17 @@ def doctor(
 
 
 def _judge_machine(parts: Sequence[Part]) -> Judgement:
-    failures = [Judgement(Verdict.FAIL, problem) for problem in _missing_parts(parts)]
-    return combine([Judgement(Verdict.PASS, "all is in place"), *failures])
+    failures = [Judgement("fail", problem) for problem in _missing_parts(parts)]
+    return combine([Judgement("pass", "all is in place"), *failures])
 
 
 def _judge_all(parts: Sequence[Part], operators: Sequence[OperatorResult], models: Sequence[Support]) -> Judgement:
     counts = Counter(result.status for result in operators)
     tally = ", ".join(f"{count} cells {status}" for status, count in counts.items())
-    judgements = [Judgement(Verdict.PASS, tally or "all that was tested works")]
+    judgements = [Judgement("pass", tally or "all that was tested works")]
     problems = [*_missing_parts(parts), *_wrong_operators(operators), *_faulty_steps(models)]
     if problems:
-        judgements.append(Judgement(Verdict.FAIL, some(problems)))
+        judgements.append(Judgement("fail", some(problems)))
     return combine(judgements)
 
 

@@ -10,7 +10,6 @@ from checkpoints.loading import load_weights
 from checkpoints.progress import Progress, silent
 from serving.devices import find_device
 from serving.repository import read_config
-from zoo.core.verdicts import Verdict
 from zoo.data.options import DataOptions
 from zoo.deployment.interface import check_same_interface
 from zoo.deployment.repository import model_config
@@ -112,7 +111,7 @@ def tune(
             testbed.install(winner, model_folder)
 
     result = Tuning(
-        verdict=Verdict.PASS if winner else Verdict.FAIL,
+        verdict="pass" if winner else "fail",
         reason=f"{winner} is written to {model_folder}" if winner else "no candidate passed, so nothing was written",
         winner=winner,
         gain=search.gain,

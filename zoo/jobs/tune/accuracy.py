@@ -7,7 +7,6 @@ from pathlib import Path
 from checkpoints.progress import Progress
 from serving.client import Client
 from zoo.core.agreement import agreement
-from zoo.core.verdicts import Verdict
 from zoo.deployment.candidates import Candidate
 from zoo.jobs.tune.testbed import Testbed
 from zoo.jobs.validate import ValidationPlan, run_validation
@@ -59,7 +58,7 @@ class AccuracyCheck:
             out=self._folder / precision,
         )
         validation = run_validation(served_plan, self._progress)
-        if validation.verdict is not Verdict.PASS:
+        if validation.verdict != "pass":
             return f"accuracy check: {validation.verdict} ({validation.reason})"
         self._accurate_precisions.add(precision)
         return None

@@ -43,7 +43,7 @@ class Upgrade:
 
     def rows(self) -> list[tuple[str, ...]]:
         """The findings as a table of text, under its headings."""
-        rows = [(str(finding.status), finding.check, finding.detail) for finding in self.findings]
+        rows = [(finding.status, finding.check, finding.detail) for finding in self.findings]
         return [("", "check", "evidence"), *rows]
 
 
@@ -126,7 +126,7 @@ def upgrade(
     findings = _run_checks(plan, only, progress)
 
     judgement = _judge(findings)
-    rollbacks = [finding.status is Verdict.GO for finding in findings if isinstance(finding, RollbackFinding)]
+    rollbacks = [finding.status == "go" for finding in findings if isinstance(finding, RollbackFinding)]
     result = Upgrade(
         verdict=judgement.verdict,
         reason=judgement.reason,
@@ -192,11 +192,11 @@ def _checks(plan: _UpgradePlan, scratch: Path) -> Iterator[tuple[str, Callable[[
 
 
 def _judge(findings: list[Finding]) -> Judgement:
-    all_is_well = Judgement(Verdict.GO, "nothing that was checked got worse")
+    all_is_well = Judgement("go", "nothing that was checked got worse")
     worst = combine([all_is_well, *(Judgement(finding.status, finding.check) for finding in findings)])
-    if worst.verdict is Verdict.GO:
+    if worst.verdict == "go":
         return all_is_well
-    outcome = "failed" if worst.verdict is Verdict.NO_GO else "undecided"
+    outcome = "failed" if worst.verdict == "no-go" else "undecided"
     return Judgement(worst.verdict, f"{outcome}: {worst.reason}")
 
 

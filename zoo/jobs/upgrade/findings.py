@@ -6,7 +6,7 @@ from zoo.core.agreement import Agreement
 from zoo.core.verdicts import Verdict
 from zoo.runtime.workers import WorkerError
 
-_IN_UPGRADE_WORDS = {Verdict.PASS: Verdict.GO, Verdict.FAIL: Verdict.NO_GO}
+_IN_UPGRADE_WORDS: dict[Verdict, Verdict] = {"pass": "go", "fail": "no-go"}
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ def from_verdict(check: str, verdict: Verdict, detail: str) -> Finding:
 
 def from_agreement(compared: Agreement) -> Finding:
     detail = f"largest difference {compared.difference:.1e}, tolerance {compared.tolerance:.1e}"
-    return Finding(compared.name, Verdict.GO if compared.passed else Verdict.NO_GO, detail)
+    return Finding(compared.name, "go" if compared.passed else "no-go", detail)
 
 
 def from_failure(check: str, old: object, new: object) -> Finding:
@@ -31,6 +31,6 @@ def from_failure(check: str, old: object, new: object) -> Finding:
     if isinstance(old, WorkerError):
         also = f"; the new one too: {new}" if isinstance(new, WorkerError) else ""
         detail = f"nothing to compare with, as the old version {old.kind}: {old}{also}"
-        return Finding(check, Verdict.INCONCLUSIVE, detail)
+        return Finding(check, "inconclusive", detail)
     assert isinstance(new, WorkerError)
-    return Finding(check, Verdict.NO_GO, f"the new version {new.kind}: {new}")
+    return Finding(check, "no-go", f"the new version {new.kind}: {new}")

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from zoo.conformance.suite import conformance
-from zoo.core.verdicts import Verdict
 from zoo.jobs.upgrade.findings import Finding
 from zoo.jobs.upgrade.versions import VersionPair
 
@@ -17,6 +16,6 @@ def changed_operators(versions: VersionPair) -> Iterator[Finding]:
         if cell.key in before and before[cell.key] != cell.status:
             changes.setdefault((cell.mode, before[cell.key], cell.status), []).append(cell.label)
     for (mode, was, now), labels in changes.items():
-        yield Finding(f"operators in {mode} mode", Verdict.NOTE, f"{was} to {now}: {', '.join(labels)}")
+        yield Finding(f"operators in {mode} mode", "note", f"{was} to {now}: {', '.join(labels)}")
     if not changes:
-        yield Finding("operators", Verdict.NOTE, f"none of the {len(after)} cells changed")
+        yield Finding("operators", "note", f"none of the {len(after)} cells changed")

@@ -14,7 +14,6 @@ from serving.predictor import Predictor
 from serving.programs import find_program
 from serving.repository import CONFIG, model_folders, versions
 from zoo.core.agreement import agreement
-from zoo.core.verdicts import Verdict
 from zoo.jobs.upgrade.findings import Finding, from_agreement, from_failure
 from zoo.jobs.upgrade.versions import VersionPair
 from zoo.runtime.environments import Stack
@@ -55,9 +54,9 @@ def own_model_agrees(pair: VersionPair, folder: Path) -> Iterator[Finding]:
         ways[f"{folder} gives the same outputs through PIR"] = Options(onednn=True, translate=True)
     for check, options in ways.items():
         finding = _compare(check, old, outputs(pair.new, options))
-        if finding.status is Verdict.NO_GO:
+        if finding.status == "no-go":
             without_onednn = _compare(check, old, outputs(pair.new, replace(options, onednn=False)))
-            if without_onednn.status is not Verdict.NO_GO:
+            if without_onednn.status != "no-go":
                 detail = f"{finding.detail}; the fault is in oneDNN. Workaround: {_WORKAROUND}"
                 finding = replace(finding, detail=detail)
         yield finding

@@ -12,7 +12,6 @@ from serving.options import Options
 from serving.predictor import Predictor
 from serving.programs import find_program, reads_pir
 from zoo.core.agreement import agreement
-from zoo.core.verdicts import Verdict
 from zoo.deployment.server import served_logits
 from zoo.jobs.export import export
 from zoo.jobs.upgrade.findings import Finding, from_agreement, from_failure
@@ -49,11 +48,11 @@ def new_export_rolls_back(versions: VersionPair, card: Card, scratch: Path) -> I
     check = f"{card.name}'s new export can be rolled back"
     obstacle = _obstacle(versions, card, scratch / f"{card.name}-new")
     if obstacle is None:
-        yield RollbackFinding(check, Verdict.GO, "the old version gives the same logits from it")
+        yield RollbackFinding(check, "go", "the old version gives the same logits from it")
         return
     legacy_obstacle = _obstacle(versions, card, scratch / f"{card.name}-new-legacy", mode="legacy")
     way_out = "keep the old exports" if legacy_obstacle else "an export made with FLAGS_enable_pir_api=0 can"
-    yield RollbackFinding(check, Verdict.NOTE, f"no: {obstacle}; {way_out}")
+    yield RollbackFinding(check, "note", f"no: {obstacle}; {way_out}")
 
 
 def _obstacle(versions: VersionPair, card: Card, repository: Path, mode: str | None = None) -> str | None:

@@ -32,7 +32,7 @@ class SpeedLimits:
         return against_floor((speed.low, speed.high), 1 - self.slowdown)
 
     def is_decided(self, speed: Ratio) -> bool:
-        return speed.pairs >= _LEAST_PAIRS and self.verdict(speed) is not Verdict.INCONCLUSIVE
+        return speed.pairs >= _LEAST_PAIRS and self.verdict(speed) != "inconclusive"
 
 
 def cases_of(card: Card, device: str, data: Path | None) -> dict[str, Case]:
@@ -61,14 +61,14 @@ def same_speed(
             old_mib = old.peak_bytes() / 2**20
             new_mib = new.peak_bytes() / 2**20
         except WorkerError as error:
-            yield Finding(check, Verdict.NO_GO, f"one version {error.kind} while it was timed: {error}")
+            yield Finding(check, "no-go", f"one version {error.kind} while it was timed: {error}")
             return
     ratio = f"{speed.ratio:.2f}x [{speed.low:.2f}, {speed.high:.2f}] in {speed.pairs} pairs"
     rates = f"{speed.baseline_per_second:.3g} to {speed.candidate_per_second:.3g} samples/s"
     yield from_verdict(check, limits.verdict(speed), f"{ratio}, {rates}")
     yield Finding(
         f"{name} memory",
-        Verdict.NO_GO if new_mib > MEMORY_GROWTH * old_mib else Verdict.GO,
+        "no-go" if new_mib > MEMORY_GROWTH * old_mib else "go",
         f"{old_mib:.0f} to {new_mib:.0f} MiB at the peak ({new_mib / old_mib:.2f}x)",
     )
 
