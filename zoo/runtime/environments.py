@@ -3,36 +3,47 @@
 import hashlib
 import re
 import shutil
-import subprocess
 import sys
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
 
 from filelock import FileLock
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
-from packaging.version import InvalidVersion
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
 
 from checkpoints.download import cache_folder
 from checkpoints.errors import ZooError
 from checkpoints.progress import Progress, silent
+from serving.devices import parse_device
 from serving.paddle_import import import_paddle
+from zoo.runtime.indexes import UvError, index_options, newest_version, run_uv
 from zoo.runtime.workers import Worker
 
 CURRENT = "current"
 DALI = "nvidia-dali-cuda120"
+CPU_BUILD = "paddlepaddle"
+GPU_BUILD = "paddlepaddle-gpu"
+_WHERE_GPU_BUILDS_ARE = (
+    "GPU builds of Paddle 3.x come from Paddle's own index: name it with --index. "
+    "For the CPU build, write paddlepaddle==VERSION"
+)
+
+
+class InstallationError(ZooError):
+    """A Paddle version is not on the index, or does not install."""
 
 
 @dataclass(frozen=True)
 class Stack:
-    """Names the Paddle and DALI of an environment, for `upgrade`. Nothing is installed until one is needed.
+    """Names the Paddle and DALI of an environment, for `upgrade` and `bisect`. It is installed when needed.
 
     Args:
         paddle: A version ("3.2" is that series' last patch), a requirement, a wheel, or "current": this environment.
         dali: A version, a requirement or a wheel. By default the DALI that is installed here.
-        index: A package index to look in before the usual one.
+        index: A package index or a folder of wheels, to look in before the usual index.
 
     Raises:
         ZooError: `paddle` or `dali` names something else, or "current" comes with a DALI or an index.
@@ -51,7 +62,7 @@ class Stack:
         """What to install for Paddle, and then for DALI."""
         if self.paddle == CURRENT:
             return []
-        paddle = requirement(self.paddle, "paddlepaddle")
+        paddle = requirement(self.paddle, CPU_BUILD)
         if self.dali:
             return [paddle, requirement(self.dali, DALI)]
         return [paddle, _pinned(DALI) or _pinned("nvidia-dali-cuda130") or DALI]
@@ -59,6 +70,45 @@ class Stack:
     def accepts(self, version: str) -> bool:
         """Whether `version` is the Paddle that was asked for."""
         return self.paddle == CURRENT or _parsed(self.requirements()[0]).specifier.contains(version, prereleases=True)
+
+    def on(self, device: str) -> "Stack":
+        """For use on `device`: where that is an NVIDIA GPU, a bare version means the GPU build."""
+        if self._is_bare_version() and parse_device(device).is_cuda:
+            return replace(self, paddle=requirement(self.paddle, GPU_BUILD))
+        return self
+
+    def newest(self) -> "Stack":
+        """An open requirement, such as paddlepaddle>=3.4.0.dev0, pinned to the newest version that meets it today.
+
+        Environments are kept by their requirement, so an open one would stay at the version that it first got.
+        """
+        if self.paddle == CURRENT or self._is_bare_version() or self.paddle.endswith(".whl"):
+            return self
+        wanted = _parsed(self.paddle)
+        is_pinned = any(each.operator in ("==", "===") and "*" not in each.version for each in wanted.specifier)
+        if is_pinned or wanted.url:
+            return self
+        return self.at(self.find_version())
+
+    def at(self, version: Version) -> "Stack":
+        """The same build, DALI and index, at another version of Paddle."""
+        if self._is_bare_version() and len(version.release) > 2:
+            return replace(self, paddle=str(version))  # so named, it shares the environment that `upgrade` built
+        return replace(self, paddle=f"{self.distribution()}=={version}")
+
+    def distribution(self) -> str:
+        """Which build of Paddle it names, such as "paddlepaddle-gpu". Not for "current"."""
+        return canonicalize_name(_parsed(self.requirements()[0]).name)
+
+    def find_version(self) -> Version:
+        """The newest version on the index that it accepts, or a wheel's own. Not for "current"."""
+        wanted = _parsed(self.requirements()[0])
+        if self.paddle.endswith(".whl"):
+            return Version(next(iter(wanted.specifier)).version)
+        version = newest_version(f"{wanted.name}{wanted.specifier}", self.index)
+        if version is None:
+            raise self._unavailable(f"no index has a wheel of {wanted} for this Python and this machine")
+        return version
 
     def python(self, progress: Progress = silent) -> Path:
         """The environment's interpreter, built if need be. All else is at this environment's versions."""
@@ -74,9 +124,7 @@ class Stack:
             if not (folder / "complete").exists():
                 progress(f"Installing Paddle {self.paddle}", 0, None)
                 shutil.rmtree(folder, ignore_errors=True)
-                _uv(self, "venv", "--no-project", "--python", sys.executable, str(folder))
-                index = ["--index", self.index] if self.index else []
-                _uv(self, "pip", "install", "--python", str(folder / "bin/python"), *index, "--", *wanted)
+                self._install(folder, wanted)
                 (folder / "complete").touch()
                 progress(f"Installing Paddle {self.paddle}", 1, 1)
         return folder / "bin/python"
@@ -84,6 +132,24 @@ class Stack:
     def worker(self, mode: str | None = None) -> Worker:
         """A worker that runs in this environment."""
         return Worker(None if self.paddle == CURRENT else self.python(), mode)
+
+    def _is_bare_version(self) -> bool:
+        return self.paddle[:1].isdecimal() and not self.paddle.endswith(".whl")
+
+    def _install(self, folder: Path, wanted: list[str]) -> None:
+        options = ["--python", str(folder / "bin/python"), *index_options(self.index)]
+        try:
+            run_uv("venv", "--no-project", "--python", sys.executable, str(folder))
+            run_uv("pip", "install", *options, "--", *wanted)
+        except UvError as error:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise self._unavailable(str(error)) from None
+
+    def _unavailable(self, cause: str) -> InstallationError:
+        message = f"cannot install Paddle {self.paddle}: {cause}"
+        if self.distribution() == GPU_BUILD and not self.paddle.endswith(".whl"):
+            message = f"{message.rstrip('.')}. {_WHERE_GPU_BUILDS_ARE}"
+        return InstallationError(message)
 
 
 def paddle_version() -> str:
@@ -129,11 +195,3 @@ def _shared_requirements() -> list[str]:
         if applies and needed.name not in ("asv", "uv"):
             extras_by_name[needed.name] = f"[{','.join(sorted(needed.extras))}]" if needed.extras else ""
     return sorted(_pinned(name, extras) or name + extras for name, extras in extras_by_name.items())
-
-
-def _uv(stack: Stack, *arguments: str) -> None:
-    from uv import find_uv_bin
-
-    result = subprocess.run([find_uv_bin(), "--quiet", *arguments], capture_output=True, text=True)
-    if result.returncode:
-        raise ZooError(f"cannot install Paddle {stack.paddle}: {' '.join(result.stderr.split())[:600]}")
