@@ -5,7 +5,6 @@ import os
 import re
 import secrets
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -62,11 +61,7 @@ class TritonProcess:
             stderr=log,
             start_new_session=True,
         )
-        self._warden = subprocess.Popen(
-            [sys.executable, "-I", "-S", warden.__file__, str(self.pid), prefix, str(folder)],
-            stdin=subprocess.PIPE,
-            start_new_session=True,
-        )
+        self._warden = warden.watch(self.pid, prefix, str(folder))
 
     @property
     def pid(self) -> int:

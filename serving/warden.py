@@ -1,13 +1,14 @@
-"""Outlives the process that started a Triton, to clear up even if that process is killed outright.
+"""Outlives the process that started a Triton or a worker, to clear up even if that process is killed outright.
 
-Run as a script with the server's process group, its shared-memory prefix and its work folder. It
-waits until its standard input closes, which is when the owner is done or dead. Standard library only.
+It runs as a script, and waits until its standard input closes, which is when the owner is done or dead.
+Standard library only.
 """
 
 import contextlib
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -26,15 +27,23 @@ def members(group: int) -> dict[int, str]:
     return states
 
 
+def watch(group: int, prefix: str = "", folder: str = "") -> "subprocess.Popen[bytes]":
+    """Start a warden for a process group, its shared memory's prefix and its work folder. `communicate()` ends it."""
+    command = [sys.executable, "-I", "-S", __file__, str(group), prefix, folder]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+
+
 def clear_up(group: int, prefix: str, folder: str) -> None:
     with contextlib.suppress(ProcessLookupError):
         os.killpg(group, signal.SIGKILL)
     deadline = time.monotonic() + 10
     while set(members(group).values()) - {"Z"} and time.monotonic() < deadline:
         time.sleep(0.02)
-    for segment in SHARED_MEMORY.glob(f"{prefix}*"):
-        segment.unlink(missing_ok=True)
-    shutil.rmtree(folder, ignore_errors=True)
+    if prefix:
+        for segment in SHARED_MEMORY.glob(f"{prefix}*"):
+            segment.unlink(missing_ok=True)
+    if folder:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":

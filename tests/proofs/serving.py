@@ -11,6 +11,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,11 +23,12 @@ from checkpoints.loading import load_weights
 from serving.client import Client, RequestError
 from serving.devices import CPU
 from tests.support import descendants, write_tiny_card
-from zoo.bench.model_steps import inference
-from zoo.bench.requests import concurrent_requests
-from zoo.core.ratios import interleave
+from zoo.bench.remote import RemoteWorkload
+from zoo.bench.workloads import Inference, Serving
+from zoo.core.ratios import compare
 from zoo.runtime.known_answer import noise
 from zoo.runtime.runners import open_runner
+from zoo.runtime.workers import Worker
 
 
 def soak():
@@ -58,17 +60,19 @@ def soak():
             print(f"{name}: {32 * count} requests, {refused} malformed refused, all others right; {memory >> 20} MiB")
 
 
+def start(case, resources):
+    return RemoteWorkload(resources.enter_context(Worker()), case, resources)
+
+
 def resnet():
     card = zoo.load_card(DEFAULT_CARD)
     zoo.export(card, "real", ensemble=False)
     request = {"input": noise(card, 0)}
+    local = partial(start, Inference(card, 8))
+    for protocol in ("grpc", "http"):
+        print(protocol, compare(local, partial(start, Serving(card, protocol=protocol, requests=32)), 20))
     with zoo.serve(repository="real") as server, open_runner("inference", card, load_weights(card), CPU) as runner:
-        local = inference(card, runner, 8)
         for protocol in ("grpc", "http"):
-            with concurrent_requests(f"{server.endpoints.url(protocol)}/{card.name}", [request], 8, 32) as load:
-                local.step()
-                load.step()
-                print(protocol, interleave(local.time, load.time, 20))
             if shutil.which("perf_analyzer"):
                 address = server.endpoints.url(protocol).partition("//")[2]
                 options = [
@@ -87,13 +91,13 @@ def resnet():
                 ]
                 print(subprocess.check_output(["perf_analyzer", *options], text=True).splitlines()[-1])
         descendants(server.pid, "triton_python")[0].kill()
-        start, answer = time.monotonic(), None
+        killed, answer = time.monotonic(), None
         while answer is None:
             time.sleep(0.1)
             with suppress(zoo.ZooError), closing(Client(server.endpoints.url("http"), card.name)) as client:
                 answer = client.infer(request)["logits"]
         assert np.abs(answer - runner(request["input"])).max() < 1e-4
-        print(f"right answers {time.monotonic() - start:.1f} s after the backend's process was killed")
+        print(f"right answers {time.monotonic() - killed:.1f} s after the backend's process was killed")
 
 
 if __name__ == "__main__":

@@ -24,17 +24,16 @@ class RemoteWorkload:
         self._seconds = seconds
         self.output = worker.call(_open, case, seconds=seconds)
         """What the first step returned. That step is also the warm-up."""
+        self.peak_bytes = 0
+        """The worker's peak resident memory, as of its last step."""
         resources.callback(self._close)
         worker.pause()
 
     def __call__(self) -> float:
         """One step's seconds per item."""
-        seconds = self._worker.call(_time_step, seconds=self._seconds)
+        seconds, self.peak_bytes = self._worker.call(_time_step, seconds=self._seconds)
         self._worker.pause()
         return seconds
-
-    def peak_bytes(self) -> int:
-        return self._worker.call(peak_bytes)
 
     def _close(self) -> None:
         if self._worker.is_running():
@@ -53,9 +52,9 @@ def _open(case: Case) -> Array:
     return np.array(output.numpy() if hasattr(output, "numpy") else output)
 
 
-def _time_step() -> float:
+def _time_step() -> tuple[float, int]:
     assert _workload is not None
-    return _workload.time()
+    return _workload.time(), peak_bytes()
 
 
 def _close() -> None:

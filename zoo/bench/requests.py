@@ -14,6 +14,9 @@ from checkpoints.checkpoint import Array
 from serving.client import Client
 from zoo.core.timing import Workload
 
+REQUESTS_FOR_P99 = 300
+"""With fewer, there is over a 5% chance that none of them is among the slowest 1%."""
+
 
 @dataclass(frozen=True)
 class RequestLoad(Workload):
@@ -22,6 +25,14 @@ class RequestLoad(Workload):
 
     def percentile(self, percent: float) -> float:
         return float(np.percentile(self.latencies, percent))
+
+    def p99(self) -> float | None:
+        """None while there are too few requests for one."""
+        return self.percentile(99) if len(self.latencies) >= REQUESTS_FOR_P99 else None
+
+    def send_enough_for_p99(self) -> None:
+        while len(self.latencies) < REQUESTS_FOR_P99:
+            self.step()
 
 
 @contextmanager

@@ -1,15 +1,29 @@
-"""Speed as a ratio: the one estimate of how many times as fast one thing is as another."""
+"""Speed as a ratio: the one method by which two things are compared. docs/measuring.md explains it.
+
+A sample is a pair of fresh processes that take turns step by step. The turns cancel the machine's drift, and the
+restarts show how much one process differs from the next, which no number of steps in a single process can.
+"""
 
 import math
 import statistics
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import count, islice
 
-from zoo.core.statistics import bootstrap_ratio_interval, median_interval
-from zoo.core.timing import Samples, Timer, take_turns
-from zoo.core.verdicts import Interval
+from zoo.core.statistics import TAIL, mean_interval
+from zoo.core.timing import Timer, take_turns, typical
+from zoo.core.verdicts import Verdict, against_floor
 
-_LEAST_SAMPLES = 3
+Side = Callable[[ExitStack], Timer]
+"""Starts a fresh process and warms it up. What must be closed afterwards goes on the ExitStack."""
+Pair = tuple[float, float]
+"""What one process of the baseline cost, and one of the candidate. Less is better."""
+
+LOOKS = (3, 5, 8, 12, 18, 27)
+"""The numbers of pairs after which `decide` looks at the interval. The error rate is shared among them."""
+_SECONDS_PER_PAIR = 4
 
 
 @dataclass(frozen=True)
@@ -20,49 +34,79 @@ class Ratio:
     low: float
     high: float
     pairs: int
+    """Of processes."""
     baseline_per_second: float
     candidate_per_second: float
 
+    def text(self) -> str:
+        return f"{self.ratio:.2f}x [{self.low:.2f}, {self.high:.2f}]"
 
-def speed_ratio(baseline: Sequence[float], candidate: Sequence[float], confidence: float = 0.95) -> Ratio:
-    """The median of the ratios of paired times. With too few pairs, its interval is 0 to infinity."""
-    ratios = [before / after for before, after in zip(baseline, candidate, strict=True)]
-    low, high = median_interval(ratios, confidence)
+
+@dataclass(frozen=True)
+class Floor:
+    """The least ratio to accept."""
+
+    ratio: float
+    comparisons: int = 1
+    """How many are held to a floor in the same report. They share the chance of a false alarm."""
+
+    def ratio_of(self, pairs: Sequence[Pair]) -> Ratio:
+        """With an interval that holds at whichever of the LOOKS the sampling stopped."""
+        tail = TAIL / len(LOOKS)
+        return speed_ratio(pairs, below=tail, above=tail / self.comparisons)
+
+    def verdict(self, speed: Ratio) -> Verdict:
+        return against_floor((speed.low, speed.high), self.ratio)
+
+
+def speed_ratio(pairs: Sequence[Pair], below: float = TAIL, above: float = TAIL) -> Ratio:
+    """The geometric mean of the pairs' ratios. The truth is `below` or `above` its interval with those chances."""
+    logarithms = [math.log(baseline / candidate) for baseline, candidate in pairs]
+    low, high = mean_interval(logarithms, below, above)
     return Ratio(
-        ratio=statistics.median(ratios),
-        low=low,
-        high=high,
-        pairs=len(ratios),
-        baseline_per_second=1 / statistics.median(baseline),
-        candidate_per_second=1 / statistics.median(candidate),
+        ratio=math.exp(statistics.fmean(logarithms)),
+        low=math.exp(low),
+        high=math.exp(high),
+        pairs=len(pairs),
+        baseline_per_second=1 / statistics.geometric_mean(baseline for baseline, _ in pairs),
+        candidate_per_second=1 / statistics.geometric_mean(candidate for _, candidate in pairs),
     )
 
 
-def one_pair_interval(baseline: Sequence[float], candidate: Sequence[float]) -> Interval | None:
-    """For two stored runs, which did not take turns. They are a single pair, whose ratio is that of their medians.
+def process_pairs(baseline: Side, candidate: Side, seconds: float) -> Iterator[Pair]:
+    """Endless pairs of fresh processes, each pair timed for `seconds`. The two sides start first in turn."""
+    for number in count():
+        with ExitStack() as resources:
+            step = -1 if number % 2 else 1
+            timers = [start(resources) for start in (baseline, candidate)[::step]]
+            baseline_times, candidate_times = take_turns(timers, seconds)[::step]
+        yield typical(baseline_times), typical(candidate_times)
 
-    The interval comes from their samples, so it holds the noise within each run and not the drift between the two.
-    """
-    if min(len(baseline), len(candidate)) < _LEAST_SAMPLES:
-        return None
-    return bootstrap_ratio_interval(baseline, candidate)
+
+def compare(baseline: Side, candidate: Side, seconds: float) -> Ratio:
+    """Measure a ratio with `seconds` of timing, spread over a number of pairs that is fixed beforehand."""
+    pairs = max(LOOKS[0], round(seconds / _SECONDS_PER_PAIR))
+    return speed_ratio(list(islice(process_pairs(baseline, candidate, seconds / pairs), pairs)))
 
 
-def interleave(
-    baseline: Timer,
-    candidate: Timer,
-    seconds: float,
-    decided: Callable[[Ratio], bool] = lambda ratio: False,
-    confidence: float = 0.95,
+def decide(
+    pairs: Iterator[Pair],
+    floor: Floor,
+    seconds: float = math.inf,
+    give_up: Callable[[Ratio], bool] = lambda speed: False,
 ) -> Ratio:
-    """Time two warm workloads in turn until `seconds` end or the ratio is `decided`, and it has an interval."""
+    """Take pairs until the interval lies on one side of the floor, the LOOKS or the `seconds` end, or `give_up`.
 
-    def ratio_of(samples: Samples) -> Ratio:
-        return speed_ratio(samples[0], samples[1], confidence)
-
-    # The range of n ratios misses their true median with a chance of 2 / 2**n.
-    least_pairs = math.ceil(math.log2(2 / (1 - confidence)))
-    samples = take_turns(
-        [baseline, candidate], seconds, least_rounds=least_pairs, enough=lambda samples: decided(ratio_of(samples))
-    )
-    return ratio_of(samples)
+    Where the seconds end between two looks, that last look takes the place of the next.
+    """
+    deadline = time.monotonic() + seconds
+    taken: list[Pair] = []
+    for pair in islice(pairs, LOOKS[-1]):
+        taken.append(pair)
+        if len(taken) >= LOOKS[0] and time.monotonic() >= deadline:
+            break
+        if len(taken) in LOOKS:
+            speed = floor.ratio_of(taken)
+            if floor.verdict(speed) != "inconclusive" or give_up(speed):
+                break
+    return floor.ratio_of(taken)

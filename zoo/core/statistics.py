@@ -1,16 +1,17 @@
-"""Confidence intervals. Each is at 95% unless it takes a `confidence`."""
+"""Confidence intervals. Each is at 95% unless it is given other tails."""
 
 import math
+import statistics
 from collections.abc import Sequence
+from functools import cache
 
-import numpy as np
 from scipy import optimize, stats
 
-from checkpoints.checkpoint import Array
 from zoo.core.verdicts import Interval
 
-_Z = float(stats.norm.ppf(0.975))
-_RESAMPLES = 2000
+TAIL = 0.025
+"""The chance that the truth lies beyond one end of an interval."""
+_Z = float(stats.norm.isf(TAIL))
 
 
 def accuracy_interval(correct: int, samples: int) -> Interval:
@@ -19,32 +20,36 @@ def accuracy_interval(correct: int, samples: int) -> Interval:
     return float(low), float(high)
 
 
-def median_interval(ratios: Sequence[float], confidence: float = 0.95) -> Interval:
-    """From the order of the values alone, so a few that a neighbour disturbed do not widen it.
+def mean_interval(values: Sequence[float], below: float = TAIL, above: float = TAIL) -> Interval:
+    """Student's interval for a mean. The truth is `below` it or `above` it with those chances."""
+    if len(values) < 2:
+        return -math.inf, math.inf
+    mean = statistics.fmean(values)
+    error = _standard_error(values)
+    freedom = len(values) - 1
+    return mean - error * _student(below, freedom), mean + error * _student(above, freedom)
 
-    Too few values to exclude anything give 0 to infinity.
+
+def difference_interval(first: Sequence[float], second: Sequence[float], tail: float = TAIL) -> Interval:
+    """For the mean of `first` less that of `second`, which are not paired. Each end errs with the chance `tail`.
+
+    It takes the smaller sample's degrees of freedom. With three values a side, Welch's often covers too little.
     """
-    low, high = stats.quantile_test(ratios).confidence_interval(confidence)
-    if math.isnan(low) or math.isnan(high):
-        return 0.0, math.inf
-    return float(low), float(high)
+    smaller = min(len(first), len(second))
+    if smaller < 2:
+        return -math.inf, math.inf
+    difference = statistics.fmean(first) - statistics.fmean(second)
+    reach = math.hypot(_standard_error(first), _standard_error(second)) * _student(tail, smaller - 1)
+    return difference - reach, difference + reach
 
 
-def bootstrap_ratio_interval(numerators: Sequence[float], denominators: Sequence[float]) -> Interval:
-    """The percentile bootstrap of a ratio of medians, for two samples that are not paired. It is seeded."""
+@cache
+def _student(tail: float, freedom: int) -> float:
+    return float(stats.t.isf(tail, freedom))
 
-    def ratio_of_medians(above: Array, below: Array, axis: int) -> Array:
-        return np.asarray(np.median(above, axis) / np.median(below, axis))
 
-    resampled = stats.bootstrap(
-        (numerators, denominators),
-        ratio_of_medians,
-        n_resamples=_RESAMPLES,
-        method="percentile",
-        rng=np.random.default_rng(0),
-    )
-    low, high = resampled.confidence_interval
-    return float(low), float(high)
+def _standard_error(values: Sequence[float]) -> float:
+    return statistics.stdev(values) / math.sqrt(len(values))
 
 
 def change_interval(gained: int, lost: int, samples: int) -> Interval:

@@ -9,14 +9,20 @@ Timer = Callable[[], float]
 """Runs one step, and returns its seconds per item."""
 Samples = list[list[float]]
 """For each of several timers, what it returned in each round."""
+_CLOCK_TICK = 1e-12  # a step that a coarse clock times as 0 still needs a logarithm
 
 
 @dataclass(frozen=True)
 class Workload:
+    """Work that is ready to be timed.
+
+    Args:
+        step: Does one unit of work, and returns only when the device has finished it.
+        items: How many images, clips or other items a step handles.
+    """
+
     step: Callable[[], object]
-    """Does one unit of work, and returns only when the device has finished it."""
     items: int
-    """Images or clips per step."""
 
     def time(self) -> float:
         """Run one step, and return its seconds per item. This method is the workload's Timer."""
@@ -60,6 +66,16 @@ def take_turns(
         balanced = len(timers) == 1 or rounds % 2 == 0
         if balanced and rounds >= least_rounds and (time.monotonic() >= deadline or enough(samples)):
             return samples
+
+
+def typical(times: Sequence[float]) -> float:
+    """One figure for a process's steps: their geometric mean, without the fastest fifth and the slowest.
+
+    A neighbour's bursts fall in what is cut. Unlike a median, it uses several of a few steps.
+    """
+    ordered = sorted(max(each, _CLOCK_TICK) for each in times)
+    cut = len(ordered) // 5
+    return statistics.geometric_mean(ordered[cut : len(ordered) - cut])
 
 
 def measure(name: str, workload: Workload, seconds: float = 2.0, least_steps: int = 3) -> Timing:

@@ -4,8 +4,7 @@ import time
 from collections.abc import Sequence
 
 from checkpoints.checkpoint import Array
-from zoo.core.ratios import speed_ratio
-from zoo.core.timing import Timer, Workload, take_turns
+from zoo.core.timing import Timer, Workload, take_turns, typical
 from zoo.porting.backends import GraphCompilerBackend, Runnable
 
 _BUDGET_SECONDS = 4
@@ -17,7 +16,7 @@ _PAUSE_SECONDS = 0.02
 def measure_speedup(
     reference: Runnable, candidate: Runnable, inputs: Sequence[Array], backend: GraphCompilerBackend
 ) -> float:
-    """The median of the ratios of paired times. One round warms both up, out of the same budget."""
+    """In one process, as GraphNet defines it. One round warms both up, out of the same budget."""
     timers = [_timer(reference, inputs, backend), _timer(candidate, inputs, backend)]
     warm_up_seconds = sum(timer() for timer in timers)
     reference_times, candidate_times = take_turns(
@@ -26,7 +25,7 @@ def measure_speedup(
         least_rounds=_LEAST_ROUNDS,
         enough=lambda times: len(times[0]) >= _MOST_ROUNDS,
     )
-    return speed_ratio(reference_times, candidate_times).ratio
+    return typical(reference_times) / typical(candidate_times)
 
 
 def _timer(runnable: Runnable, inputs: Sequence[Array], backend: GraphCompilerBackend) -> Timer:

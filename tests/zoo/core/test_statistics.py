@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from zoo.core.statistics import accuracy_interval, bootstrap_ratio_interval, change_interval, median_interval
+from zoo.core.statistics import accuracy_interval, change_interval, difference_interval, mean_interval
 
 
 def test_intervals_against_published_examples():
@@ -17,17 +17,15 @@ def test_intervals_against_published_examples():
     assert 0.93 < np.mean([low <= -0.03 <= high for low, high in intervals]) < 0.97
 
 
-def test_the_medians_interval_covers_whatever_the_tails():
-    random = np.random.default_rng(0)
-    intervals = [median_interval(random.standard_cauchy(15)) for _ in range(1000)]
-    assert 0.94 < np.mean([low < 0 < high for low, high in intervals]) < 0.99
-    assert median_interval([1, 2, 3, 4, 5]) == (0, math.inf)
-    assert median_interval([1, 2, 3, 4, 5, 6]) == (1, 6)
+def test_the_interval_of_a_mean_against_students_table():
+    assert mean_interval([1, 2, 3]) == pytest.approx((2 - 4.3027 / math.sqrt(3), 2 + 4.3027 / math.sqrt(3)), abs=1e-4)
+    assert mean_interval([1, 2, 3], above=0.005)[1] == pytest.approx(2 + 9.9248 / math.sqrt(3), abs=1e-4)
+    assert mean_interval([1]) == (-math.inf, math.inf)
+    assert mean_interval([5, 5]) == (5, 5)
 
 
-def test_the_bootstrap_covers_a_ratio_of_medians():
+@pytest.mark.parametrize("spread", [0.1, 1, 10])
+def test_the_interval_of_a_difference_covers_with_three_values_a_side(spread):
     random = np.random.default_rng(0)
-    pairs = [(2 * random.lognormal(0, 0.1, 30), random.lognormal(0, 0.1, 20)) for _ in range(200)]
-    intervals = [bootstrap_ratio_interval(*pair) for pair in pairs]
-    assert 0.9 < np.mean([low < 2 < high for low, high in intervals]) < 0.995
-    assert bootstrap_ratio_interval(*pairs[0]) == intervals[0]
+    intervals = [difference_interval(random.normal(2, spread, 3), random.normal(0, 1, 3)) for _ in range(1000)]
+    assert 0.94 < np.mean([low < 2 < high for low, high in intervals]) < 0.998

@@ -1,12 +1,8 @@
-"""The timing loop and the ratio, on timers that report made-up times."""
+"""The timing loop, on timers that report made-up times."""
 
-import math
-
-import numpy as np
 import pytest
 
-from zoo.core.ratios import interleave, speed_ratio
-from zoo.core.timing import take_turns
+from zoo.core.timing import take_turns, typical
 
 
 def test_timers_take_turns_forwards_and_backwards():
@@ -21,20 +17,7 @@ def test_timers_take_turns_forwards_and_backwards():
     assert take_turns([lambda: 1.0], seconds=0, least_rounds=3) == [[1.0] * 3]
 
 
-def test_interleaving_cancels_drift():
-    clock = iter(np.linspace(1, 3, 1000))
-    speed = interleave(lambda: next(clock), lambda: next(clock) / 2, 60, lambda ratio: ratio.pairs >= 100)
-    assert speed.pairs == 100
-    assert speed.low < 2 < speed.high < 2.01
-
-
-@pytest.mark.parametrize(("confidence", "pairs"), [(0.95, 6), (0.99, 8)])
-def test_with_no_time_left_it_still_reaches_an_interval(confidence, pairs):
-    speed = interleave(lambda: 3.0, lambda: 2.0, 0, confidence=confidence)
-    assert (speed.pairs, speed.low, speed.high) == (pairs, 1.5, 1.5)
-
-
-def test_the_ratio_is_the_median_of_the_pairs():
-    speed = speed_ratio([2, 20, 200], [1, 100, 100])
-    assert (speed.ratio, speed.low, speed.high) == (2, 0, math.inf)
-    assert (speed.baseline_per_second, speed.candidate_per_second) == (1 / 20, 1 / 100)
+def test_a_burst_does_not_move_the_typical_step():
+    assert typical([1, 2, 2, 2, 50]) == pytest.approx(2)
+    assert typical([1, 4]) == pytest.approx(2)
+    assert typical([0, 0]) > 0

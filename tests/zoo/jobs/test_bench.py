@@ -46,7 +46,7 @@ def test_versions_side_by_side_the_bottleneck_and_a_regression():
     report = zoo.bench_report("b")
     assert report.rows()[:2] == [
         ["benchmark", "unit", "2.6.2", "3.3"],
-        ["predictor resnet50", "images/s", "20", "25 · 1.25x [1.23, 1.28]"],
+        ["predictor resnet50", "images/s", "20", "25 · 1.25x"],
     ]
     assert [line.split(": ")[1].split(" (")[0] for line in report.bottlenecks] == [
         "the model is the bottleneck",

@@ -1,9 +1,9 @@
 """One row of the peer table: ours and its fastest peer take turns, and their outputs must agree."""
 
-import statistics
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -11,9 +11,10 @@ import numpy as np
 from checkpoints.checkpoint import Array
 from zoo.bench.peers.table import PeerRow
 from zoo.bench.remote import RemoteWorkload
+from zoo.bench.workloads import Case
 from zoo.core.agreement import Agreement, agreement
-from zoo.core.ratios import interleave
-from zoo.core.timing import Timer, take_turns
+from zoo.core.ratios import compare
+from zoo.core.timing import Timer, take_turns, typical
 from zoo.runtime.workers import Worker
 
 Status = Literal["met", "missed", "wrong", ""]
@@ -32,20 +33,17 @@ class PeerComparison:
     difference: float | None
     """Between our output and that of the peer which is furthest from it."""
     status: Status
-    """met or missed by the median; wrong if the outputs disagree; empty for a row without a target."""
+    """met or missed by the ratio; wrong if the outputs disagree; empty for a row without a target."""
 
 
 def compare_row(row: PeerRow, budget: float) -> PeerComparison:
-    """`budget` is the seconds of timing."""
+    """`budget` is the seconds of timing. The trial that picks the fastest peer is no part of the ratio."""
     with ExitStack() as resources:
-        ours = RemoteWorkload(resources.enter_context(Worker()), row.ours, resources)
-        peers = {}
-        for name, case in row.peers.items():
-            worker = resources.enter_context(Worker(variables=row.peer_variables))
-            peers[name] = RemoteWorkload(worker, case, resources)
+        ours = _start(row.ours, {}, resources)
+        peers = {name: _start(case, row.peer_variables, resources) for name, case in row.peers.items()}
         fastest = _fastest(peers)
-        speed = interleave(peers[fastest], ours, budget)
     agreements = _agreements(row, ours.output, {name: peer.output for name, peer in peers.items()})
+    speed = compare(partial(_start, row.peers[fastest], row.peer_variables), partial(_start, row.ours, {}), budget)
     ratio = row.peer_items_per_item * speed.ratio
     return PeerComparison(
         name=row.name,
@@ -61,13 +59,17 @@ def compare_row(row: PeerRow, budget: float) -> PeerComparison:
     )
 
 
+def _start(case: Case, variables: Mapping[str, str], resources: ExitStack) -> RemoteWorkload:
+    return RemoteWorkload(resources.enter_context(Worker(variables=variables)), case, resources)
+
+
 def _fastest(peers: Mapping[str, Timer]) -> str:
     names = list(peers)
     if len(names) == 1:
         return names[0]
     samples = take_turns(list(peers.values()), seconds=0, least_rounds=2)
-    medians = dict(zip(names, map(statistics.median, samples), strict=True))
-    return min(names, key=medians.__getitem__)
+    seconds = dict(zip(names, map(typical, samples), strict=True))
+    return min(names, key=seconds.__getitem__)
 
 
 def _agreements(row: PeerRow, ours: Array, theirs: Mapping[str, Array]) -> list[Agreement]:

@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 
 from zoo.bench.history import Measurement
-from zoo.core.ratios import one_pair_interval
 from zoo.jobs.bench_report.result import BenchmarkResult
 
 LOGIT_ERROR = "logit error"
@@ -21,8 +20,7 @@ def cell(measurement: Measurement, reference: Measurement | None = None) -> Benc
     )
     if not is_measured or reference is None or reference.state != "measured" or unit == LOGIT_ERROR:
         return alone
-    low, high = one_pair_interval(reference.samples, measurement.samples) or (None, None)
-    return replace(alone, ratio=reference.value / measurement.value, low=low, high=high)
+    return replace(alone, ratio=reference.value / measurement.value)
 
 
 def _in_readable_unit(measurement: Measurement) -> tuple[float, str]:

@@ -19,6 +19,7 @@ class Attempt:
     samples_per_second: float | None = None
     p50_ms: float | None = None
     p99_ms: float | None = None
+    """Only where the trial had enough requests for it, as it always has under a limit."""
     rejected: str | None = None
     """Why it cannot win."""
 
@@ -29,7 +30,7 @@ class Tuning:
     reason: str
     winner: Candidate | None
     gain: Ratio | None
-    """The best candidate against the default, measured afresh and interleaved: the best of many trials flatters."""
+    """The best candidate against the default, measured afresh, in turns: the best of many trials flatters."""
     attempts: list[Attempt]
     notes: list[str]
     repository: Path
@@ -49,12 +50,14 @@ class Tuning:
 def plot_attempts(tuning: Tuning, p99_limit_ms: float | None) -> str:
     """Throughput against latency: a colour for each precision, a cross for a rejection, a ring for the winner."""
     figure = Figure((8, 4.5), layout="constrained")
-    axes = figure.add_subplot(xlabel="p99 latency (ms)", ylabel="samples per second")
+    percentile = "median" if p99_limit_ms is None else "p99"
+    axes = figure.add_subplot(xlabel=f"{percentile} latency (ms)", ylabel="samples per second")
     series: dict[tuple[str, str], list[tuple[float, float]]] = {}
     for attempt in tuning.attempts:
-        if attempt.p99_ms is None or attempt.samples_per_second is None:
+        latency = attempt.p50_ms if p99_limit_ms is None else attempt.p99_ms
+        if latency is None or attempt.samples_per_second is None:
             continue
-        point = (attempt.p99_ms, attempt.samples_per_second)
+        point = (latency, attempt.samples_per_second)
         precision = attempt.candidate.precision
         label_and_marker = (f"{precision}, rejected", "x") if attempt.rejected else (precision, "o")
         series.setdefault(label_and_marker, []).append(point)

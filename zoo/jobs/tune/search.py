@@ -3,14 +3,16 @@
 import statistics
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from checkpoints.errors import ZooError
 from checkpoints.progress import Progress, Task
 from serving.devices import core_count
 from zoo.bench.requests import RequestLoad
-from zoo.core.ratios import Ratio, interleave
-from zoo.core.timing import take_turns
+from zoo.core.ratios import Ratio, compare
+from zoo.core.timing import Timer, take_turns
 from zoo.deployment.candidates import Candidate
 from zoo.deployment.precisions import precisions_of
 from zoo.jobs.tune.accuracy import AccuracyCheck
@@ -81,7 +83,7 @@ class Search:
         if gain.low <= 1:
             self.notes.append(f"{best} was not clearly faster when measured again, so the default stays")
             best = self._default
-        self.notes.append(f"the best trial against the default: {gain.ratio:.2f}x [{gain.low:.2f}, {gain.high:.2f}]")
+        self.notes.append(f"the best trial against the default: {gain.text()}")
         return best
 
     def _try_variations(self, progress: Progress) -> None:
@@ -99,22 +101,29 @@ class Search:
         return max(passing, key=lambda attempt: attempt.samples_per_second or 0).candidate if passing else None
 
     def _attempt(self, candidate: Candidate) -> Attempt:
+        limit = self._limits.p99_ms
         try:
             with self._testbed.serving(candidate) as served:
                 rate = measure_rate(served.load, seconds=min(8, self._limits.budget / 60))
+                if limit is not None:
+                    served.load.send_enough_for_p99()
                 rejection = self._accuracy.objection(candidate, served.url)
         except ZooError as error:
             return Attempt(candidate, rejected=f"does not run here: {str(error)[:200]}")
         p50_ms = 1000 * served.load.percentile(50)
-        p99_ms = 1000 * served.load.percentile(99)
-        limit = self._limits.p99_ms
-        if rejection is None and limit is not None and p99_ms > limit:
+        p99 = served.load.p99()
+        p99_ms = None if p99 is None else 1000 * p99
+        if rejection is None and limit is not None and p99_ms is not None and p99_ms > limit:
             rejection = f"p99 is over {limit:g} ms"
         return Attempt(candidate, rate, p50_ms, p99_ms, rejection)
 
     def _against_default(self, best: Candidate) -> Ratio:
-        with self._testbed.serving(self._default, "first") as default, self._testbed.serving(best, "second") as rival:
-            return interleave(default.load.time, rival.load.time, seconds=min(20, self._limits.budget / 10))
+        default = partial(self._serve, self._default, "first")
+        rival = partial(self._serve, best, "second")
+        return compare(default, rival, seconds=min(20, self._limits.budget / 10))
+
+    def _serve(self, candidate: Candidate, slot: str, resources: ExitStack) -> Timer:
+        return resources.enter_context(self._testbed.serving(candidate, slot)).load.time
 
 
 def measure_rate(load: RequestLoad, seconds: float) -> float:

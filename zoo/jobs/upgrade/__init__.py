@@ -92,7 +92,7 @@ def upgrade(
         device: Such as "cpu" or "gpu:0".
         margin: The loss of top-1 to accept, as a fraction.
         slowdown: The loss of speed to accept, as a fraction.
-        budget: The most seconds to spend on deciding each speed.
+        budget: The seconds to spend on deciding each speed. Three pairs of processes run in any case.
         only: The parts to run, among outputs, accuracy, speed, serving, models and ops.
         out: The run folder. By default a new one under runs/.
         progress: Hears of each installation and each check.
@@ -111,13 +111,15 @@ def upgrade(
     parse_device(device)
     folder = choose_folder(out, "upgrade")
     versions = VersionPair(_as_stack(old), _as_stack(new), device)
+    loaded_cards = [load_card(card) for card in cards or [DEFAULT_CARD]]
+    speed_comparisons = sum(len(cases_of(card, device, None)) for card in loaded_cards)
     plan = _UpgradePlan(
         versions=versions,
-        cards=[load_card(card) for card in cards or [DEFAULT_CARD]],
+        cards=loaded_cards,
         exports=[export for path in models for export in find_exports(Path(path))],
         data=DataOptions(Path(data).absolute(), labels or None, limit=limit) if data else None,
         margin=margin,
-        speed_limits=SpeedLimits(slowdown, budget),
+        speed_limits=SpeedLimits(slowdown, budget, speed_comparisons),
         folder=folder.absolute(),
     )
     _prepare(plan, progress)

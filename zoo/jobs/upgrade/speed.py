@@ -1,24 +1,24 @@
-"""The part `speed`: the two versions take turns at each workload."""
+"""The part `speed`: fresh processes of the two versions take turns at each workload."""
 
+import statistics
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from checkpoints.card import Card
 from serving.devices import parse_device
 from zoo.bench.remote import RemoteWorkload
 from zoo.bench.workloads import Case, Inference, Loading, TrainingStep
-from zoo.core.ratios import Ratio, interleave
-from zoo.core.verdicts import Verdict, against_floor
+from zoo.core.ratios import LOOKS, Floor, decide, process_pairs
+from zoo.core.timing import Timer
 from zoo.jobs.upgrade.findings import Finding, from_failure, from_verdict
 from zoo.jobs.upgrade.versions import VersionPair
 from zoo.runtime.environments import Stack
 from zoo.runtime.workers import WorkerError
 
 MEMORY_GROWTH = 1.25
-_CONFIDENCE = 0.99  # more than 95%, because the interval is looked at after every two pairs
-_LEAST_PAIRS = 12
+_LEAST_SECONDS_PER_PAIR = 3
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,46 @@ class SpeedLimits:
     slowdown: float
     """The loss of speed to accept, as a fraction."""
     budget: float
-    """The most seconds for one workload's interval."""
+    """The seconds after which no new pair of processes starts on a workload."""
+    comparisons: int = 1
+    """How many workloads are judged in all."""
 
-    def verdict(self, speed: Ratio) -> Verdict:
-        return against_floor((speed.low, speed.high), 1 - self.slowdown)
+    @property
+    def floor(self) -> Floor:
+        return Floor(1 - self.slowdown, self.comparisons)
 
-    def is_decided(self, speed: Ratio) -> bool:
-        return speed.pairs >= _LEAST_PAIRS and self.verdict(speed) != "inconclusive"
+    @property
+    def seconds_per_pair(self) -> float:
+        """There are only so many pairs, so a large budget makes each one longer."""
+        return min(60, max(_LEAST_SECONDS_PER_PAIR, self.budget / (2 * LOOKS[-1])))
+
+
+@dataclass
+class _Version:
+    """One side of the comparison, with what its processes showed besides their speed."""
+
+    stack: Stack
+    case: Case
+    seconds: float
+    peak_bytes: list[int] = field(default_factory=list)
+    error: WorkerError | None = None
+
+    def start(self, resources: ExitStack) -> Timer:
+        try:
+            workload = RemoteWorkload(resources.enter_context(self.stack.worker()), self.case, resources, self.seconds)
+        except WorkerError as error:
+            self.error = error
+            raise
+        resources.callback(lambda: self.peak_bytes.append(workload.peak_bytes))
+
+        def timer() -> float:
+            try:
+                return workload()
+            except WorkerError as error:
+                self.error = error
+                raise
+
+        return timer
 
 
 def cases_of(card: Card, device: str, data: Path | None) -> dict[str, Case]:
@@ -48,33 +81,26 @@ def cases_of(card: Card, device: str, data: Path | None) -> dict[str, Case]:
 def same_speed(
     versions: VersionPair, name: str, old_case: Case, new_case: Case, limits: SpeedLimits
 ) -> Iterator[Finding]:
-    """Take turns until the interval lies on one side of the limit, or the budget ends. Then compare the memory."""
+    """Take pairs until the interval lies on one side of the limit, or the budget ends. Then compare the memory."""
     check = f"{name} speed"
-    with ExitStack() as resources:
-        old = _open(versions.old, old_case, resources, versions.seconds)
-        new = _open(versions.new, new_case, resources, versions.seconds)
-        if isinstance(old, WorkerError) or isinstance(new, WorkerError):
-            yield from_failure(check, old, new)
-            return
-        try:
-            speed = interleave(old, new, limits.budget, limits.is_decided, _CONFIDENCE)
-            old_mib = old.peak_bytes() / 2**20
-            new_mib = new.peak_bytes() / 2**20
-        except WorkerError as error:
-            yield Finding(check, "no-go", f"one version {error.kind} while it was timed: {error}")
-            return
-    ratio = f"{speed.ratio:.2f}x [{speed.low:.2f}, {speed.high:.2f}] in {speed.pairs} pairs"
+    old = _Version(versions.old, old_case, versions.seconds)
+    new = _Version(versions.new, new_case, versions.seconds)
+    try:
+        speed = decide(process_pairs(old.start, new.start, limits.seconds_per_pair), limits.floor, limits.budget)
+    except WorkerError as error:
+        if old.error or new.error:
+            yield from_failure(check, old.error, new.error)
+        else:
+            yield Finding(check, "inconclusive", f"one version {error.kind} as it closed the workload: {error}")
+        return
     rates = f"{speed.baseline_per_second:.3g} to {speed.candidate_per_second:.3g} samples/s"
-    yield from_verdict(check, limits.verdict(speed), f"{ratio}, {rates}")
+    detail = f"{speed.text()} in {speed.pairs} pairs of processes, {rates}"
+    yield from_verdict(check, limits.floor.verdict(speed), detail)
+
+    old_mib = statistics.median(old.peak_bytes) / 2**20
+    new_mib = statistics.median(new.peak_bytes) / 2**20
     yield Finding(
         f"{name} memory",
         "no-go" if new_mib > MEMORY_GROWTH * old_mib else "go",
         f"{old_mib:.0f} to {new_mib:.0f} MiB at the peak ({new_mib / old_mib:.2f}x)",
     )
-
-
-def _open(stack: Stack, case: Case, resources: ExitStack, seconds: float) -> RemoteWorkload | WorkerError:
-    try:
-        return RemoteWorkload(resources.enter_context(stack.worker()), case, resources, seconds)
-    except WorkerError as error:
-        return error
