@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zoo.bench.workloads import Inference
+from serving.paddle_import import import_paddle
+from zoo.bench.workloads import Case, Inference
 from zoo.conformance.operators import Operator
 from zoo.core.timing import Workload
 
@@ -27,6 +28,25 @@ class Slowed(Inference):
             while time.perf_counter() < end:
                 pass
             return output
+
+        return Workload(step, workload.items)
+
+
+@dataclass(frozen=True)
+class SlowPooling:
+    """Each step of `case` also runs Paddle's pool2d on `planes` large planes."""
+
+    case: Case
+    planes: int = 16
+
+    def open(self, resources):
+        workload = self.case.open(resources)
+        paddle = import_paddle()
+        planes = paddle.ones([1, self.planes, 128, 128])
+
+        def step():
+            paddle.nn.functional.max_pool2d(planes, kernel_size=32, stride=1)
+            return workload.step()
 
         return Workload(step, workload.items)
 

@@ -1,9 +1,10 @@
 """A workload in a worker of its own, so that two Paddle versions or two frameworks can take turns."""
 
 import re
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from checkpoints.checkpoint import Array
 from zoo.bench.workloads import Case
 from zoo.core.timing import Workload
 from zoo.runtime.workers import Worker
+
+T = TypeVar("T")
 
 
 class RemoteWorkload:
@@ -35,6 +38,12 @@ class RemoteWorkload:
         self._worker.pause()
         return seconds
 
+    def apply(self, function: Callable[[Workload], T]) -> T:
+        """What `function` makes of the workload, in the worker."""
+        answer: T = self._worker.call(_apply, function, seconds=self._seconds)
+        self._worker.pause()
+        return answer
+
     def _close(self) -> None:
         if self._worker.is_running():
             self._worker.call(_close)
@@ -55,6 +64,11 @@ def _open(case: Case) -> Array:
 def _time_step() -> tuple[float, int]:
     assert _workload is not None
     return _workload.time(), peak_bytes()
+
+
+def _apply(function: Callable[[Workload], T]) -> T:
+    assert _workload is not None
+    return function(_workload)
 
 
 def _close() -> None:

@@ -13,6 +13,7 @@ from checkpoints.errors import ZooError
 from serving.errors import MissingPackageError
 from zoo.cli import (
     bench,
+    bisect,
     cards,
     check,
     compare,
@@ -61,6 +62,7 @@ app.command("serve")(serve.run)
 app.command("tune")(tune.run)
 app.command("train")(train.run)
 app.command("upgrade")(upgrade.run)
+app.command("bisect")(bisect.run)
 app.command("port")(port.run)
 app.command("doctor")(doctor.run)
 app.add_typer(bench.app, name="bench")

@@ -23,6 +23,10 @@ Labels = Annotated[Path | None, Option(help="The list of labels, where it lies a
 Expect = Annotated[float | None, Option(help="The top-1 accuracy to expect, as a fraction.")]
 Margin = Annotated[float, Option(help="The loss of top-1 accuracy to accept, as a fraction.")]
 Limit = Annotated[int | None, Option(help="Score only a fixed random subset of this size.")]
-Index = Annotated[str | None, Option(help="A package index to search first, such as Paddle's own.")]
+Index = Annotated[str | None, Option(help="A package index or a folder of wheels, to search first.")]
+CardsToCheck = Annotated[list[str] | None, Option(help="A card to check; repeatable.", show_default=DEFAULT_CARD)]
+ModelsToCheck = Annotated[list[Path] | None, Option(help="Your own export or model repository; repeatable.")]
+SlowdownToAccept = Annotated[float, Option(help="The loss of speed to accept, as a fraction.")]
+SpeedBudget = Annotated[float, Option(help="The seconds to spend on deciding each speed.", min=0)]
 Port = Annotated[int, Option(help="0 takes any free port.")]
 DATA_HELP = "A folder of class folders, or a list of files and their labels."

@@ -1,10 +1,13 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from zoo.cli import options
 from zoo.cli.terminal import exit_with, show, show_json, show_notes, show_table, show_verdict, working
+
+if TYPE_CHECKING:
+    from zoo.jobs.upgrade.slowdowns import Slowdown
 
 _PARTS = "outputs,accuracy,speed,serving,models,ops"
 
@@ -15,16 +18,14 @@ def run(
     data: Annotated[Path | None, Option(help=options.DATA_HELP)] = None,
     labels: options.Labels = None,
     limit: options.Limit = None,
-    card: Annotated[
-        list[str] | None, Option(help="A card to check; repeatable.", show_default=options.DEFAULT_CARD)
-    ] = None,
-    model: Annotated[list[Path] | None, Option(help="Your own export or model repository; repeatable.")] = None,
+    card: options.CardsToCheck = None,
+    model: options.ModelsToCheck = None,
     dali: Annotated[str | None, Option(help="The new side's DALI: a version, a requirement or a wheel.")] = None,
     index: options.Index = None,
     device: Annotated[str, Option(help=options.DEVICE_HELP)] = "cpu",
     margin: options.Margin = 0.01,
-    slowdown: Annotated[float, Option(help="The loss of speed to accept, as a fraction.")] = 0.1,
-    budget: Annotated[float, Option(help="The most seconds for deciding each speed.", min=0)] = 120,
+    slowdown: options.SlowdownToAccept = 0.1,
+    budget: options.SpeedBudget = 120,
     only: Annotated[str, Option(help="The parts to run.")] = _PARTS,
     out: options.Out = None,
     as_json: options.Json = False,
@@ -56,5 +57,15 @@ def run(
         show(f"Paddle {result.old} -> {result.new}")
         show_table(result.rows()[1:])
         show_notes(result.notes)
+        show_slowdowns(result.slowdowns, result.old, result.new)
         show_verdict(result.verdict, result.reason, result.folder)
     exit_with(result.verdict)
+
+
+def show_slowdowns(slowdowns: "list[Slowdown]", old: str, new: str) -> None:
+    for slowdown in slowdowns:
+        show(f"\nWhere the time went: {slowdown.workload}, {old} -> {new}")
+        if slowdown.operators:
+            show_table(slowdown.rows())
+        else:
+            show_notes([slowdown.note])

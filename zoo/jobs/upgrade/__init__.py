@@ -1,32 +1,21 @@
 """`zoo upgrade`: may I move from one Paddle version to another? Each part has a module of its own."""
 
-import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from checkpoints.card import DEFAULT_CARD, Card, load_card
-from checkpoints.errors import ZooError
-from checkpoints.loading import fetch
+from checkpoints.card import Card
 from checkpoints.progress import Progress, Task, silent
-from serving.devices import parse_device
-from zoo.core.agreement import forbid_tf32
-from zoo.core.verdicts import Judgement, Verdict, check_fraction, combine
-from zoo.data.options import DataOptions
+from zoo.core.verdicts import Judgement, Verdict, combine
 from zoo.evaluation.criteria import DEFAULT_MARGIN
-from zoo.jobs.upgrade.answers import same_accuracy, same_outputs
+from zoo.jobs.upgrade.checks import PARTS, CheckOptions, prepare_checks
 from zoo.jobs.upgrade.findings import Finding
-from zoo.jobs.upgrade.operators import changed_operators
-from zoo.jobs.upgrade.own_models import find_exports, own_model_agrees
-from zoo.jobs.upgrade.serving import RollbackFinding, new_export_rolls_back, old_export_serves
-from zoo.jobs.upgrade.speed import SpeedLimits, cases_of, same_speed
-from zoo.jobs.upgrade.versions import VersionPair
+from zoo.jobs.upgrade.serving import RollbackFinding
+from zoo.jobs.upgrade.slowdowns import Slowdown
+from zoo.jobs.upgrade.versions import VersionPair, as_stack
 from zoo.reports.folder import choose_folder, write_run
 from zoo.runtime.environments import Stack, paddle_version
 from zoo.runtime.workers import WorkerError
-
-PARTS = ("outputs", "accuracy", "speed", "serving", "models", "ops")
 
 
 @dataclass(frozen=True)
@@ -40,24 +29,13 @@ class Upgrade:
     findings: list[Finding]
     notes: list[str]
     folder: Path
+    slowdowns: list[Slowdown] = field(default_factory=list)
+    """For each workload that got slower, where its time went."""
 
     def rows(self) -> list[tuple[str, ...]]:
         """The findings as a table of text, under its headings."""
         rows = [(finding.status, finding.check, finding.detail) for finding in self.findings]
         return [("", "check", "evidence"), *rows]
-
-
-@dataclass(frozen=True, kw_only=True)
-class _UpgradePlan:
-    """What is to be checked, and by which limits."""
-
-    versions: VersionPair
-    cards: list[Card]
-    exports: list[Path]
-    data: DataOptions | None
-    margin: float
-    speed_limits: SpeedLimits
-    folder: Path
 
 
 def upgrade(
@@ -89,7 +67,7 @@ def upgrade(
         models: Your own exports, Triton models or model repositories.
         labels: The list, where it lies apart from the folder `data`.
         limit: Score only a fixed random subset of this size.
-        device: Such as "cpu" or "gpu:0".
+        device: Such as "cpu" or "gpu:0". On an NVIDIA GPU, a bare version means the GPU build.
         margin: The loss of top-1 to accept, as a fraction.
         slowdown: The loss of speed to accept, as a fraction.
         budget: The seconds to spend on deciding each speed. Three pairs of processes run in any case.
@@ -98,34 +76,39 @@ def upgrade(
         progress: Hears of each installation and each check.
 
     Returns:
-        A finding for each check, and the verdict "go", "no-go" or "inconclusive".
+        A finding for each check, the operators behind each slowdown, and the verdict "go", "no-go" or "inconclusive".
 
     Raises:
         ZooError: A version cannot be installed, a card, a model or the data cannot be read, or the chosen parts
             have nothing to check.
     """
-    check_fraction("--margin", margin)
-    check_fraction("--slowdown", slowdown)
-    if unknown := set(only) - set(PARTS):
-        raise ZooError(f"unknown part {', '.join(unknown)}: choose from {', '.join(PARTS)}")
-    parse_device(device)
-    folder = choose_folder(out, "upgrade")
-    versions = VersionPair(_as_stack(old), _as_stack(new), device)
-    loaded_cards = [load_card(card) for card in cards or [DEFAULT_CARD]]
-    speed_comparisons = sum(len(cases_of(card, device, None)) for card in loaded_cards)
-    plan = _UpgradePlan(
-        versions=versions,
-        cards=loaded_cards,
-        exports=[export for path in models for export in find_exports(Path(path))],
-        data=DataOptions(Path(data).absolute(), labels or None, limit=limit) if data else None,
+    options = CheckOptions(
+        data=data,
+        cards=cards,
+        models=models,
+        labels=labels,
+        limit=limit,
+        device=device,
         margin=margin,
-        speed_limits=SpeedLimits(slowdown, budget, speed_comparisons),
-        folder=folder.absolute(),
+        slowdown=slowdown,
+        budget=budget,
+        parts=only,
     )
-    _prepare(plan, progress)
+    folder = choose_folder(out, "upgrade")
+    versions = VersionPair(as_stack(old, device).newest(), as_stack(new, device).newest(), device)
+    checks = prepare_checks(options, progress)
+    versions.old.python(progress)
+    versions.new.python(progress)
     old_name = _real_version(versions, versions.old)
     new_name = _real_version(versions, versions.new)
-    findings = _run_checks(plan, only, progress)
+
+    findings: list[Finding] = []
+    slowdowns: list[Slowdown] = []
+    for done, check in enumerate(checks):
+        progress(Task("Checking", check.part), done, len(checks))
+        its_findings = list(check.run(versions, folder.absolute()))
+        findings += its_findings
+        slowdowns += check.slowdowns(versions, its_findings)
 
     judgement = _judge(findings)
     rollbacks = [finding.status == "go" for finding in findings if isinstance(finding, RollbackFinding)]
@@ -136,61 +119,18 @@ def upgrade(
         new=new_name,
         rollback=all(rollbacks) if rollbacks else None,
         findings=findings,
-        notes=list(_notes(plan, only)),
+        notes=list(options.notes()),
         folder=folder,
+        slowdowns=slowdowns,
     )
-    write_run(folder, "upgrade", result, sections={"tables": {f"Paddle {old_name} to {new_name}": result.rows()}})
+    write_run(folder, "upgrade", result, sections={"result": result})
     return result
-
-
-def _as_stack(version: str | Stack) -> Stack:
-    return Stack(version) if isinstance(version, str) else version
-
-
-def _prepare(plan: _UpgradePlan, progress: Progress) -> None:
-    """Whatever can be refused is refused here, so that it is not taken for the fault of a version."""
-    for card in plan.cards:
-        fetch(card, progress=progress)
-        if plan.data:
-            plan.data.read(card)
-    forbid_tf32()
-    plan.versions.old.python(progress)
-    plan.versions.new.python(progress)
 
 
 def _real_version(versions: VersionPair, stack: Stack) -> str:
     """As its Paddle says it, or as the user did if that does not start."""
     version = versions.run(stack, paddle_version)
     return stack.paddle if isinstance(version, WorkerError) else version
-
-
-def _run_checks(plan: _UpgradePlan, parts: Sequence[str], progress: Progress) -> list[Finding]:
-    findings: list[Finding] = []
-    with tempfile.TemporaryDirectory(prefix="zoo-upgrade-") as scratch:
-        checks = [(part, check) for part, check in _checks(plan, Path(scratch)) if part in parts]
-        for done, (part, check) in enumerate(checks):
-            progress(Task("Checking", part), done, len(checks))
-            findings += check()
-    if not findings:
-        raise ZooError("the chosen parts have nothing to check: accuracy needs --data, and models needs --model")
-    return findings
-
-
-def _checks(plan: _UpgradePlan, scratch: Path) -> Iterator[tuple[str, Callable[[], Iterable[Finding]]]]:
-    """Every check, not yet run, with the part that it belongs to."""
-    versions = plan.versions
-    data_path = Path(plan.data.path) if plan.data else None
-    for card in plan.cards:
-        yield "outputs", partial(same_outputs, versions, card)
-        if plan.data:
-            yield "accuracy", partial(same_accuracy, versions, card, plan.data, plan.margin, plan.folder)
-        for name, case in cases_of(card, versions.device, data_path).items():
-            yield "speed", partial(same_speed, versions, f"{card.name} {name}", case, case, plan.speed_limits)
-        yield "serving", partial(old_export_serves, versions, card, scratch)
-        yield "serving", partial(new_export_rolls_back, versions, card, scratch)
-    for export in plan.exports:
-        yield "models", partial(own_model_agrees, versions, export)
-    yield "ops", partial(changed_operators, versions)
 
 
 def _judge(findings: list[Finding]) -> Judgement:
@@ -200,10 +140,3 @@ def _judge(findings: list[Finding]) -> Judgement:
         return all_is_well
     outcome = "failed" if worst.verdict == "no-go" else "undecided"
     return Judgement(worst.verdict, f"{outcome}: {worst.reason}")
-
-
-def _notes(plan: _UpgradePlan, parts: Sequence[str]) -> Iterator[str]:
-    if plan.data is None:
-        yield "without --data, known answers and the agreement of outputs stand in for accuracy"
-    if left_out := [part for part in PARTS if part not in parts]:
-        yield f"left out: {', '.join(left_out)}"

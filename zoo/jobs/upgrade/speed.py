@@ -40,6 +40,11 @@ class SpeedLimits:
         return min(60, max(_LEAST_SECONDS_PER_PAIR, self.budget / (2 * LOOKS[-1])))
 
 
+@dataclass(frozen=True)
+class SlowFinding(Finding):
+    """A speed whose best estimate is below the limit, whether or not its whole interval is."""
+
+
 @dataclass
 class _Version:
     """One side of the comparison, with what its processes showed besides their speed."""
@@ -95,7 +100,8 @@ def same_speed(
         return
     rates = f"{speed.baseline_per_second:.3g} to {speed.candidate_per_second:.3g} samples/s"
     detail = f"{speed.text()} in {speed.pairs} pairs of processes, {rates}"
-    yield from_verdict(check, limits.floor.verdict(speed), detail)
+    finding = from_verdict(check, limits.floor.verdict(speed), detail)
+    yield SlowFinding(check, finding.status, detail) if speed.ratio < limits.floor.ratio else finding
 
     old_mib = statistics.median(old.peak_bytes) / 2**20
     new_mib = statistics.median(new.peak_bytes) / 2**20

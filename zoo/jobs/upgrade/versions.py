@@ -10,6 +10,11 @@ from zoo.runtime.workers import WorkerError
 T = TypeVar("T")
 
 
+def as_stack(version: str | Stack, device: str) -> Stack:
+    """A version as the user named it, in the build for `device`."""
+    return (Stack(version) if isinstance(version, str) else version).on(device)
+
+
 @dataclass(frozen=True)
 class VersionPair:
     old: Stack

@@ -1,0 +1,67 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from zoo.cli import options
+from zoo.cli.terminal import exit_with, show, show_json, show_notes, show_table, show_verdict, working
+from zoo.cli.upgrade import show_slowdowns
+
+_DALI_HELP = "The DALI of every version after GOOD: a version, a requirement or a wheel."
+_DEFAULT_PARTS = "all; models, if --model comes without --card or --data"
+
+
+def run(
+    good: Annotated[str, Argument(metavar="GOOD", help=options.PADDLE_HELP)],
+    bad: Annotated[str, Argument(metavar="BAD", help="A later version that is worse, named likewise.")],
+    data: Annotated[Path | None, Option(help=options.DATA_HELP)] = None,
+    labels: options.Labels = None,
+    limit: options.Limit = None,
+    card: options.CardsToCheck = None,
+    model: options.ModelsToCheck = None,
+    dali: Annotated[str | None, Option(help=_DALI_HELP)] = None,
+    index: options.Index = None,
+    pre: Annotated[bool, Option("--pre", help="Search nightlies and release candidates between two releases.")] = False,
+    device: Annotated[str, Option(help=options.DEVICE_HELP)] = "cpu",
+    margin: options.Margin = 0.01,
+    slowdown: options.SlowdownToAccept = 0.1,
+    budget: options.SpeedBudget = 120,
+    only: Annotated[str | None, Option(help="The parts of `upgrade` to run.", show_default=_DEFAULT_PARTS)] = None,
+    out: options.Out = None,
+    as_json: options.Json = False,
+) -> None:
+    """Which Paddle version is the first that is worse?
+
+    Exits with 1 if it names one, 0 if BAD is no worse than GOOD, and 3 if the evidence leaves it open.
+    """
+    from zoo.jobs.bisect import bisect
+    from zoo.runtime.environments import CURRENT, Stack
+
+    with working() as progress:
+        result = bisect(
+            Stack(good, None, None if good == CURRENT else index),
+            Stack(bad, dali, None if bad == CURRENT else index),
+            data,
+            cards=card or (),
+            models=model or (),
+            labels=labels,
+            limit=limit,
+            device=device,
+            margin=margin,
+            slowdown=slowdown,
+            budget=budget,
+            only=None if only is None else only.replace(",", " ").split(),
+            prereleases=pre,
+            out=out,
+            progress=progress,
+        )
+    if as_json:
+        show_json(result)
+    else:
+        show(f"Paddle {result.good} -> {result.bad}: {len(result.steps)} of {len(result.versions)} versions tried")
+        show_table(result.rows())
+        show_notes(result.notes)
+        if result.last_good:
+            show_slowdowns(result.slowdowns, result.last_good, result.suspects[-1])
+        show_verdict(result.verdict, result.reason, result.folder)
+    exit_with(result.verdict)
