@@ -105,7 +105,8 @@ class Stack:
         wanted = _parsed(self.requirements()[0])
         if self.paddle.endswith(".whl"):
             return Version(next(iter(wanted.specifier)).version)
-        version = newest_version(f"{wanted.name}{wanted.specifier}", self.index)
+        names_a_prerelease = bool(wanted.specifier.prereleases)
+        version = newest_version(f"{wanted.name}{wanted.specifier}", self.index, names_a_prerelease)
         if version is None:
             raise self._unavailable(f"no index has a wheel of {wanted} for this Python and this machine")
         return version
@@ -114,20 +115,11 @@ class Stack:
         """The environment's interpreter, built if need be. All else is at this environment's versions."""
         if self.paddle == CURRENT:
             return Path(sys.executable)
-        wanted = [*self.requirements(), *_shared_requirements()]
-        stamps = [Path(item).stat().st_mtime_ns for item in wanted if item.endswith(".whl") and Path(item).is_file()]
-        key = hashlib.sha256(repr((wanted, stamps, self.index, sys.version, sys.base_prefix)).encode()).hexdigest()[:12]
-        readable_name = re.sub(r"[^A-Za-z0-9.]+", "-", Path(self.paddle).name)[:40]
-        folder = cache_folder() / "environments" / f"{readable_name}-{key}"
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_name(f".{key}.lock")):
-            if not (folder / "complete").exists():
-                progress(f"Installing Paddle {self.paddle}", 0, None)
-                shutil.rmtree(folder, ignore_errors=True)
-                self._install(folder, wanted)
-                (folder / "complete").touch()
-                progress(f"Installing Paddle {self.paddle}", 1, 1)
-        return folder / "bin/python"
+        wanted = [*self.requirements(), *shared_requirements()]
+        try:
+            return environment_with(self.paddle, wanted, self.index, progress)
+        except UvError as error:
+            raise self._unavailable(str(error)) from None
 
     def worker(self, mode: str | None = None) -> Worker:
         """A worker that runs in this environment."""
@@ -136,20 +128,34 @@ class Stack:
     def _is_bare_version(self) -> bool:
         return self.paddle[:1].isdecimal() and not self.paddle.endswith(".whl")
 
-    def _install(self, folder: Path, wanted: list[str]) -> None:
-        options = ["--python", str(folder / "bin/python"), *index_options(self.index)]
-        try:
-            run_uv("venv", "--no-project", "--python", sys.executable, str(folder))
-            run_uv("pip", "install", *options, "--", *wanted)
-        except UvError as error:
-            shutil.rmtree(folder, ignore_errors=True)
-            raise self._unavailable(str(error)) from None
-
     def _unavailable(self, cause: str) -> InstallationError:
         message = f"cannot install Paddle {self.paddle}: {cause}"
         if self.distribution() == GPU_BUILD and not self.paddle.endswith(".whl"):
             message = f"{message.rstrip('.')}. {_WHERE_GPU_BUILDS_ARE}"
         return InstallationError(message)
+
+
+def environment_with(paddle: str, wanted: list[str], index: str | None, progress: Progress = silent) -> Path:
+    """The interpreter of the cache's environment with these requirements, built if need be. `paddle` only names it."""
+    stamps = [Path(item).stat().st_mtime_ns for item in wanted if item.endswith(".whl") and Path(item).is_file()]
+    key = hashlib.sha256(repr((wanted, stamps, index, sys.version, sys.base_prefix)).encode()).hexdigest()[:12]
+    readable_name = re.sub(r"[^A-Za-z0-9.]+", "-", Path(paddle).name)[:40]
+    folder = cache_folder() / "environments" / f"{readable_name}-{key}"
+    python = folder / "bin/python"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_name(f".{key}.lock")):
+        if not (folder / "complete").exists():
+            progress(f"Installing Paddle {paddle}", 0, None)
+            shutil.rmtree(folder, ignore_errors=True)
+            try:
+                run_uv("venv", "--no-project", "--python", sys.executable, str(folder))
+                run_uv("pip", "install", "--python", str(python), *index_options(index), "--", *wanted)
+            except UvError:
+                shutil.rmtree(folder, ignore_errors=True)
+                raise
+            (folder / "complete").touch()
+            progress(f"Installing Paddle {paddle}", 1, 1)
+    return python
 
 
 def paddle_version() -> str:
@@ -187,7 +193,7 @@ def _pinned(name: str, extras: str = "") -> str | None:
     return None
 
 
-def _shared_requirements() -> list[str]:
+def shared_requirements() -> list[str]:
     """The `tools` extra at this environment's versions, with asv's runner in place of asv and uv."""
     extras_by_name = {"asv-runner": ""}
     for needed in map(Requirement, metadata.requires("paddle-zoo") or []):

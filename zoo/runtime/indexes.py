@@ -52,11 +52,10 @@ def _local_folder(index: str) -> Path | None:
     return None if "://" in index else Path(index).absolute()
 
 
-def newest_version(wanted: str, index: str | None, prereleases: bool = False) -> Version | None:
+def newest_version(wanted: str, index: str | None, prereleases: bool) -> Version | None:
     """The newest version that meets the requirement `wanted` and has a wheel for this Python and this machine.
 
-    A yanked version counts only where `wanted` pins it, and a pre-release where `wanted` names one or with
-    `prereleases`.
+    A yanked version counts only where `wanted` pins it. Without `prereleases`, any release goes before a pre-release.
     """
     name = Requirement(wanted).name
     options = ["--no-deps", "--no-header", "--no-annotate", "--only-binary=:all:", f"--refresh-package={name}"]

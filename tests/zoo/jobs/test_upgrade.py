@@ -5,11 +5,12 @@ from pathlib import Path
 import pytest
 
 import zoo
-from tests.planted import Crashing, Slowed
+from tests.planted import Crashing, Slowed, SlowPooling
 from tests.serving.models import write_upsampling
 from tests.support import ROOT, card_file, zoo_json
-from zoo.bench.workloads import Inference
-from zoo.jobs.upgrade.speed import SpeedLimits, same_speed
+from zoo.bench.workloads import Inference, Loading, TrainingStep
+from zoo.jobs.upgrade.slowdowns import explain_slowdown
+from zoo.jobs.upgrade.speed import SlowFinding, SpeedLimits, same_speed
 from zoo.jobs.upgrade.versions import VersionPair
 
 
@@ -20,8 +21,30 @@ def test_a_slow_or_crashing_version_is_a_no_go(tiny, monkeypatch):
     limits = SpeedLimits(slowdown=0.1, budget=60)
     slow, memory = same_speed(versions, "x", Inference(tiny, 64), Slowed(tiny, 64, factor=10), limits)
     assert (slow.status, memory.status) == ("no-go", "go")
+    assert isinstance(slow, SlowFinding)
     (crashed,) = same_speed(versions, "x", Inference(tiny), Crashing(), limits)
     assert (crashed.status, crashed.detail) == ("no-go", "the new version crashed: the process died of SIGABRT")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workload", [Inference, TrainingStep])
+def test_a_planted_slow_operator_heads_the_table(tiny, monkeypatch, workload):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    versions = VersionPair(zoo.Stack("2.6.2"), zoo.Stack("current"))
+    case = workload(tiny, 2)
+    slowdown = explain_slowdown(versions, "x", case, SlowPooling(case))
+    pooling, *others = slowdown.operators
+    assert (pooling.operator, pooling.old_calls, pooling.new_calls) == ("pool2d", 2, 3)
+    (convolution,) = [row for row in others if row.operator == "conv2d"]
+    assert convolution.old_calls == convolution.new_calls > 0
+    assert slowdown.rows()[1][0] == "pool2d"
+
+
+def test_dali_has_no_operator_table(tiny):
+    versions = VersionPair(zoo.Stack("current"), zoo.Stack("current"))
+    slowdown = explain_slowdown(versions, "x", Loading(tiny), Loading(tiny))
+    assert slowdown.operators == []
+    assert "no Paddle operator runs" in slowdown.note
 
 
 @pytest.mark.slow
