@@ -1,26 +1,24 @@
-"""What all the benchmarks share: the profile, and set-up that checks Paddle, warms up and times per item.
+"""What all our benchmarks share: the profile, the cards, and a set-up that checks which Paddle it has."""
 
-The base class lives with the suite, not in zoo.bench: asv takes the suite from the working tree and the packages from
-each commit, and the two sides of a comparison must be timed in the same way.
-"""
-
-import json
 import os
 import sys
-import threading
-import time
-from collections.abc import Callable
+from abc import abstractmethod
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
+
+from .base import Benchmark
 
 T = TypeVar("T")
 
 QUICK = os.environ.get("ZOO_BENCH_PROFILE") == "quick"
 DATA = Path(os.environ["ZOO_BENCH_DATA"]) if os.environ.get("ZOO_BENCH_DATA") else None
-DEVICES = ["cpu", *(["gpu"] if Path("/dev/nvidiactl").exists() else [])]
+HAS_GPU = os.environ.get("ZOO_BENCH_DEVICE") != "cpu" and Path("/dev/nvidiactl").exists()
+DEVICES = ["cpu", "gpu"] if HAS_GPU else ["cpu"]
 CORES = len(os.sched_getaffinity(0))
 CARDS = {"resnet50": "resnet50.a1_in1k", "tsm": "tsm.k400"}
+CLIPS = {"tsm": "clips", "video": "clips"}
+"""The parameters' values with which the items are no images."""
 
 
 def by_profile(quick: T, full: T) -> T:
@@ -55,56 +53,27 @@ def start(mode: str = "eager", device: str = "cpu") -> None:
 
 
 class Lacking(NotImplementedError):
-    """A named missing capability: the only reason for which a benchmark is skipped."""
+    """A named missing capability: the only reason for which one of our benchmarks is skipped."""
 
 
-class Benchmark:
-    """Subclasses give `case`. Timings are seconds per item, since asv takes smaller as better."""
+class PaddleBenchmark(Benchmark):
+    """Subclasses give `case`: one of zoo.bench.workloads."""
 
-    version = "1"  # raise it when a workload changes: asv's own hash of the source would miss that
-    timeout = 900
-    number = rounds = 1
-    repeat = by_profile((5, 10, 2.0), (10, 30, 20.0))
-    warmup_time = 0
+    # For a plain `asv run`. `zoo bench run` has its own numbers of processes and steps.
+    rounds = by_profile(1, 3)
+    repeat = by_profile((3, 10, 2.0), (3, 30, 10.0))
     param_names: tuple[str, ...] = ()
-    workload: Any = None
-    timer: Callable[[], float] = time.perf_counter
 
-    def case(self, *parameters: Any) -> Any:
-        raise AssertionError("a benchmark needs a case")
+    @abstractmethod
+    def case(self, *parameters: Any) -> Any: ...
 
-    def prepare(self, *parameters: Any) -> None:
-        """asv sets up again before every sample; all but the first time do nothing."""
-        if self.workload is not None:
-            return
+    def open(self, resources: ExitStack, *parameters: Any) -> Any:
         named = dict(zip(self.param_names, parameters, strict=True))
-        resources = ExitStack()
         try:
             start(named.get("mode", "eager"), named.get("device", "cpu"))
-            self.workload = self.case(*parameters).open(resources)
-            threading._register_atexit(resources.close)  # type: ignore[attr-defined]  # before the thread pools end
-            begun = time.perf_counter()
-            self.workload.step()
+            return self.case(*parameters).open(resources)
         except Lacking as lack:
             print(f"skipped: {lack}")
             raise
         except NotImplementedError as error:  # asv would take it for a skip
             raise RuntimeError(error) from error
-        self.remember("first step", parameters, time.perf_counter() - begun)
-        self.timer = lambda: time.perf_counter() / self.workload.items
-
-    @staticmethod
-    def is_timed() -> bool:
-        """Whether this process runs a time_ benchmark. asv starts one for each, and names it on the command line."""
-        return any(".time_" in argument for argument in sys.argv)
-
-    def remember(self, name: str, parameters: tuple[Any, ...], value: float) -> None:
-        """For a track_ benchmark of the same class, which runs later in the same folder if it has a setup_cache."""
-        self._note(name, parameters).write_text(json.dumps(value))
-
-    def recall(self, name: str, parameters: tuple[Any, ...]) -> float | None:
-        note = self._note(name, parameters)
-        return float(json.loads(note.read_text())) if note.exists() else None
-
-    def _note(self, name: str, parameters: tuple[Any, ...]) -> Path:
-        return Path(f"{type(self).__name__} {name} {parameters}.json")

@@ -1,10 +1,13 @@
 import math
 from typing import Any
 
-from .common import DEVICES, Benchmark, by_profile, card, start
+from .base import metric
+from .common import CLIPS, DEVICES, PaddleBenchmark, by_profile, card, start
+
+LOGIT_TOLERANCE = 1e-4
 
 
-class Predictor(Benchmark):
+class Predictor(PaddleBenchmark):
     """Paddle Inference. At batch 1 the time per sample is the latency."""
 
     param_names = ("model", "batch", "device")
@@ -16,14 +19,12 @@ class Predictor(Benchmark):
         model, batch, device = parameters
         return workloads.Inference(card(model), batch, device)
 
-    def setup(self, *parameters: Any) -> None:
-        self.prepare(*parameters)
-
+    @metric("predictor", per="images", per_when=CLIPS)
     def time_sample(self, *parameters: Any) -> None:
         self.workload.step()
 
 
-class Files(Benchmark):
+class Files(PaddleBenchmark):
     """Reading ResNet50's checkpoint into a model, and writing its export."""
 
     param_names = ("job",)
@@ -37,14 +38,12 @@ class Files(Benchmark):
             return workloads.CheckpointLoad(card("resnet50"))
         return workloads.Exporting(card("resnet50"))
 
-    def setup(self, job: str) -> None:
-        self.prepare(job)
-
+    @metric("files")
     def time_job(self, job: str) -> None:
         self.workload.step()
 
 
-class Memory(Benchmark):
+class Memory(PaddleBenchmark):
     """The peak resident memory of a process that runs ResNet50 on a batch of 4."""
 
     param_names = ("job",)
@@ -58,35 +57,42 @@ class Memory(Benchmark):
             return workloads.Inference(card("resnet50"), 4)
         return workloads.TrainingStep(card("resnet50"), 4)
 
-    def setup(self, job: str) -> None:
-        self.prepare(job)
-
+    @metric("memory")
     def peakmem_job(self, job: str) -> None:
         self.workload.step()
 
 
-class KnownAnswer(Benchmark):
+class KnownAnswer:
     """The largest error of a logit, so that a version that is faster and wrong shows."""
 
+    version = "1"
+    timeout = 900
     param_names = ("device",)
     params = (DEVICES,)
-    unit = "logit error"
+
+    @metric("known answer error", unit="logit error", limit=LOGIT_TOLERANCE)
+    def track_error(self, device: str) -> float:
+        return known_answer_error(card("resnet50"), device)
 
     def setup(self, device: str) -> None:
-        from .measured import agreement
+        start_exactly(device)
 
-        agreement.forbid_tf32()
-        start(device=device)
 
-    def track_error(self, device: str) -> float:
-        from checkpoints.loading import load_weights
-        from serving.devices import find_device
-        from zoo.runtime.runners import open_runner
+def start_exactly(device: str) -> None:
+    from .measured import agreement
 
-        from .measured import known_answer
+    agreement.forbid_tf32()
+    start(device=device)
 
-        resnet = card("resnet50")
-        with open_runner("inference", resnet, load_weights(resnet), find_device(device)) as runner:
-            error = known_answer.known_answer_error(resnet, resnet.known_answer, runner)
-        assert not math.isnan(error), "the logits are not finite"  # asv would file a NaN as a skip
-        return error
+
+def known_answer_error(model: Any, device: str) -> float:
+    from checkpoints.loading import load_weights
+    from serving.devices import find_device
+    from zoo.runtime.runners import open_runner
+
+    from .measured import known_answer
+
+    with open_runner("inference", model, load_weights(model), find_device(device)) as runner:
+        error = known_answer.known_answer_error(model, model.known_answer, runner)
+    assert not math.isnan(error), "the logits are not finite"  # asv would file a NaN as a skip
+    return error

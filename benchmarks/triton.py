@@ -1,40 +1,53 @@
+from contextlib import ExitStack
 from typing import Any
 
-from .common import DEVICES, Benchmark, by_profile, card
+from .base import metric
+from .common import DEVICES, QUICK, PaddleBenchmark, by_profile, card
+
+LATENCY_THRESHOLD = 0.25
+"""A percentile swings more than a rate does."""
+_REQUESTS_FOR_P50 = 16
+_REQUESTS_FOR_P99 = 300  # as in zoo.bench.requests, which older commits lack
 
 
-class Requests(Benchmark):
-    """ResNet50 behind a real Triton, with 8 single-image requests in flight."""
+class Requests(PaddleBenchmark):
+    """ResNet50 behind a real Triton, with 8 single-image requests in flight. A step is a burst of requests."""
 
-    param_names = ("protocol", "device")
-    params = (["http", "grpc"], DEVICES)
-
-    def setup_cache(self) -> None:
-        """Gives the benchmarks of this class one folder."""
+    param_names: tuple[str, ...] = ("protocol", "device", "burst")
+    params: tuple[list[Any], ...] = (by_profile(["grpc"], ["http", "grpc"]), DEVICES, [by_profile(8, 64)])
+    _warm_up_requests = 0
 
     def case(self, *parameters: Any) -> Any:
-        from .measured import workloads
+        protocol, device, burst = parameters
+        return serving(card("resnet50"), protocol, device, burst)
 
-        protocol, device = parameters
-        return workloads.Serving(card("resnet50"), device=device, protocol=protocol, requests=by_profile(8, 64))
+    def open(self, resources: ExitStack, *parameters: Any) -> Any:
+        workload = super().open(resources, *parameters)
+        self._warm_up_requests = workload.items
+        return workload
 
-    def setup(self, *parameters: Any) -> None:
-        first = self.workload is None
-        if first and (self.is_timed() or self.recall("p99", parameters) is None):
-            self.prepare(*parameters)
-            self.workload.latencies.clear()
-            for _ in range(0 if self.is_timed() else self.repeat[0]):
-                self.time_request(*parameters)
-
+    @metric("requests", per="images")
     def time_request(self, *parameters: Any) -> None:
         self.workload.step()
-        for percent in (50, 99):
-            self.remember(f"p{percent}", parameters, self.workload.percentile(percent))
 
-    def track_p50(self, *parameters: Any) -> float | None:
-        return self.recall("p50", parameters)
+    @metric("requests p50", unit="seconds", threshold=LATENCY_THRESHOLD)
+    def track_p50(self, *parameters: Any) -> float:
+        return self._percentile(50, _REQUESTS_FOR_P50)
 
-    def track_p99(self, *parameters: Any) -> float | None:
-        return self.recall("p99", parameters)
+    @metric("requests p99", unit="seconds", threshold=LATENCY_THRESHOLD)
+    def track_p99(self, *parameters: Any) -> float:
+        """Skipped in the quick profile, which has no time for enough requests."""
+        return float("nan") if QUICK else self._percentile(99, _REQUESTS_FOR_P99)
 
-    track_p50.unit = track_p99.unit = "seconds"  # type: ignore[attr-defined]
+    def _percentile(self, percent: float, least_requests: int) -> float:
+        import numpy as np
+
+        while len(self.workload.latencies) < self._warm_up_requests + least_requests:
+            self.workload.step()
+        return float(np.percentile(self.workload.latencies[self._warm_up_requests :], percent))
+
+
+def serving(model: Any, protocol: str, device: str, burst: int) -> Any:
+    from .measured import workloads
+
+    return workloads.Serving(model, device=device, protocol=protocol, requests=burst)

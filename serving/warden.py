@@ -27,18 +27,24 @@ def members(group: int) -> dict[int, str]:
     return states
 
 
-def watch(group: int, prefix: str = "", folder: str = "") -> "subprocess.Popen[bytes]":
+def watch(group: int | None, prefix: str = "", folder: str = "") -> "subprocess.Popen[bytes]":
     """Start a warden for a process group, its shared memory's prefix and its work folder. `communicate()` ends it."""
-    command = [sys.executable, "-I", "-S", __file__, str(group), prefix, folder]
+    command = [sys.executable, "-I", "-S", __file__, str(group or ""), prefix, folder]
     return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
 
 
-def clear_up(group: int, prefix: str, folder: str) -> None:
+def _end(group: int) -> None:
     with contextlib.suppress(ProcessLookupError):
         os.killpg(group, signal.SIGKILL)
     deadline = time.monotonic() + 10
     while set(members(group).values()) - {"Z"} and time.monotonic() < deadline:
         time.sleep(0.02)
+
+
+def clear_up(group: str, prefix: str, folder: str) -> None:
+    """Any of the three may be empty."""
+    if group:
+        _end(int(group))
     if prefix:
         for segment in SHARED_MEMORY.glob(f"{prefix}*"):
             segment.unlink(missing_ok=True)
@@ -48,4 +54,4 @@ def clear_up(group: int, prefix: str, folder: str) -> None:
 
 if __name__ == "__main__":
     sys.stdin.buffer.read()
-    clear_up(int(sys.argv[1]), sys.argv[2], sys.argv[3])
+    clear_up(*sys.argv[1:])

@@ -15,7 +15,11 @@ if TYPE_CHECKING:
     from checkpoints.errors import ZooError as ZooError
     from checkpoints.inspection import inspect as inspect
     from checkpoints.loading import fetch as fetch
+    from zoo.bench.base import Benchmark as Benchmark
+    from zoo.bench.base import metric as metric
+    from zoo.core.timing import Workload as Workload
     from zoo.data.iterator import PaddleIterator as PaddleIterator
+    from zoo.jobs.bench_accept import bench_accept as bench_accept
     from zoo.jobs.bench_peers import bench_peers as bench_peers
     from zoo.jobs.bench_report import bench_report as bench_report
     from zoo.jobs.bench_run import bench_run as bench_run
@@ -38,10 +42,13 @@ if TYPE_CHECKING:
     from zoo.training.recipe import TrainingRecipe as TrainingRecipe
 
 _HOMES = {
+    "Benchmark": "zoo.bench.base",
     "PaddleIterator": "zoo.data.iterator",
     "Stack": "zoo.runtime.environments",
     "TrainingRecipe": "zoo.training.recipe",
+    "Workload": "zoo.core.timing",
     "ZooError": "checkpoints.errors",
+    "bench_accept": "zoo.jobs.bench_accept",
     "bench_peers": "zoo.jobs.bench_peers",
     "bench_report": "zoo.jobs.bench_report",
     "bench_run": "zoo.jobs.bench_run",
@@ -57,6 +64,7 @@ _HOMES = {
     "inspect": "checkpoints.inspection",
     "load": "zoo.models.loading",
     "load_card": "checkpoints.card",
+    "metric": "zoo.bench.base",
     "port": "zoo.jobs.port",
     "predict": "zoo.jobs.predict",
     "save": "zoo.models.loading",

@@ -4,13 +4,16 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from zoo.cli import options
-from zoo.cli.terminal import exit_with, say, show, show_json, show_notes, show_table, show_verdict, working
+from zoo.cli.terminal import exit_with, show, show_json, show_notes, show_table, show_verdict, working
 
 app = Typer(
     no_args_is_help=True, help="Benchmarks: across Paddle versions with asv, and against peers.", rich_markup_mode=None
 )
 _FOLDER = Path("runs/bench")
-Machine = Annotated[str | None, Option(help="The name that results are filed under.", show_default="the host's")]
+Machine = Annotated[str | None, Option(help="A name for this machine's results.", show_default="its hardware's")]
+Select = Annotated[str | None, Option(help="Only the benchmarks that match this pattern.")]
+Threshold = Annotated[float, Option(help="The loss against a benchmark's level that fails, as a fraction.")]
+Folder = Annotated[Path, Argument(metavar="[DIR]", help="From `zoo bench run`, or .asv from `asv run`.")]
 
 
 @app.command()
@@ -21,8 +24,18 @@ def run(
     dali: Annotated[list[str] | None, Option(help="A DALI version, requirement or wheel. Repeatable.")] = None,
     index: options.Index = None,
     quick: Annotated[bool, Option("--quick", help="Fewer and smaller cases: a few minutes for each version.")] = False,
-    select: Annotated[str | None, Option(help="Only the benchmarks that match this pattern.")] = None,
+    select: Select = None,
+    suite: Annotated[Path | None, Option(help="Your own asv benchmarks, in place of ours.")] = None,
+    code: Annotated[
+        list[Path] | None, Option(help="A package or module that your suite measures, to keep with it. Repeatable.")
+    ] = None,
+    card: Annotated[list[str] | None, Option(help="Your own model, for the built-in workloads. Repeatable.")] = None,
     data: Annotated[Path | None, Option(help="Your own images or clips.", show_default="generated ones")] = None,
+    device: Annotated[
+        str | None, Option(help="gpu adds the GPU's cases; cpu does not.", show_default="gpu if there is one")
+    ] = None,
+    processes: Annotated[int | None, Option(help="For each benchmark.", show_default="5, or 3 with --quick")] = None,
+    threshold: Threshold = 0.1,
     machine: Machine = None,
     out: Annotated[Path, Option(help="The folder that keeps the history.")] = _FOLDER,
     as_json: options.Json = False,
@@ -30,33 +43,40 @@ def run(
     """Run the asv suite on each Paddle version, and report."""
     from zoo.jobs.bench_run import MATRIX, bench_run
 
-    bench_run(
-        paddle or MATRIX,
-        dali=dali or (),
-        index=index,
-        quick=quick,
-        select=select,
-        data=data,
-        machine=machine,
-        out=out,
-        progress=lambda task, done, total: None if done else say(task),
-    )
-    report(out, threshold=1, as_json=as_json)
+    with working() as progress:
+        bench_run(
+            paddle or MATRIX,
+            dali=dali or (),
+            index=index,
+            quick=quick,
+            select=select,
+            data=data,
+            machine=machine,
+            out=out,
+            suite=suite,
+            code=code or (),
+            cards=card or (),
+            device=device,
+            processes=processes,
+            threshold=threshold,
+            progress=progress,
+        )
+    report(out, threshold=threshold, as_json=as_json)
 
 
 @app.command()
 def report(
-    folder: Annotated[Path, Argument(metavar="[DIR]", help="From `zoo bench run`, or .asv from `asv run`.")] = _FOLDER,
+    folder: Folder = _FOLDER,
     baseline: Annotated[
         str | None, Option(help="The version that ratios are against.", show_default="the oldest")
     ] = None,
     machine: Machine = None,
-    threshold: Annotated[float, Option(help="The loss against a version's previous run that fails.")] = 0.1,
+    threshold: Threshold = 0.1,
     site: Annotated[bool, Option("--site", help="Also write asv's site, into DIR/html.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Versions side by side, as a table, Markdown, CSV and a plot."""
-    from zoo.jobs.bench_report import PROBLEMS_IN_REASON, bench_report
+    """What changed, the trends, and the versions side by side."""
+    from zoo.jobs.bench_report import bench_report
 
     result = bench_report(folder, baseline=baseline, machine=machine, threshold=threshold, site=site)
     if as_json:
@@ -64,9 +84,28 @@ def report(
     else:
         show_table(result.rows())
         show()
-        show_notes([*result.bottlenecks, *result.problems[PROBLEMS_IN_REASON:]])
+        show_notes([*result.bottlenecks, *result.changes])
+        for problem in result.problems:
+            if problem not in result.reason:
+                show(f"also: {problem}")
         show_verdict(result.verdict, result.reason, result.folder)
     exit_with(result.verdict)
+
+
+@app.command()
+def accept(
+    folder: Folder = _FOLDER, select: Select = None, machine: Machine = None, as_json: options.Json = False
+) -> None:
+    """Make the latest results the levels that later runs are held to."""
+    from zoo.jobs.bench_accept import bench_accept
+
+    result = bench_accept(folder, select=select, machine=machine)
+    if as_json:
+        show_json(result)
+    else:
+        for name in result.accepted:
+            show(f"accepted {name}")
+        show_notes(f"{name} is broken or past its limit, which cannot be accepted" for name in result.still_failing)
 
 
 @app.command()

@@ -6,8 +6,8 @@ import select
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -41,9 +41,9 @@ class WorkerError(ZooError):
 class ChildProcess:
     """A program that answers each pickle on its stdin with one on its stdout. It starts when it is first asked."""
 
-    def __init__(self, command: Sequence[str], cwd: Path | None = None) -> None:
+    def __init__(self, command: Sequence[str]) -> None:
         self._command = command
-        self._cwd = cwd
+        self.cwd: Path | None = None
         self._scratch = tempfile.TemporaryDirectory(prefix="zoo-worker-")
         self.folder = Path(self._scratch.name)
         """Its own, and its TMPDIR."""
@@ -106,7 +106,7 @@ class ChildProcess:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                cwd=self._cwd,
+                cwd=self.cwd,
                 env=self.variables,
                 start_new_session=True,
             )
@@ -151,6 +151,17 @@ def run_program(
             raise
         _dismiss(its_warden)
     return subprocess.CompletedProcess(command, process.returncode, output, errors)
+
+
+@contextmanager
+def scratch_folder(prefix: str) -> Iterator[Path]:
+    """A temporary folder that goes even if this process is killed outright."""
+    folder = tempfile.mkdtemp(prefix=prefix)
+    its_warden = warden.watch(None, folder=folder)
+    try:
+        yield Path(folder)
+    finally:
+        its_warden.communicate()
 
 
 def _dismiss(its_warden: "subprocess.Popen[bytes]") -> None:

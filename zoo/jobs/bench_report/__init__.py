@@ -1,17 +1,20 @@
-"""`zoo bench report`: Paddle versions side by side, as ratios with intervals."""
+"""`zoo bench report`: what changed, each benchmark's trend, and the versions side by side."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from checkpoints.errors import ZooError
-from zoo.bench.asv_command import publish_site
-from zoo.bench.history import DEFAULT_FOLDER, Measurement, read_history
-from zoo.core.agreement import TOLERANCE
+from zoo.bench.gates import Standing, all_standings, latest_standings
+from zoo.bench.history import DEFAULT_FOLDER
+from zoo.bench.history.measurements import Measurement
+from zoo.bench.history.reading import read_history
+from zoo.bench.history.site import publish_site
 from zoo.core.verdicts import Judgement, check_fraction, combine
 from zoo.jobs.bench_report.bottlenecks import bottlenecks
-from zoo.jobs.bench_report.cells import LOGIT_ERROR, cell
+from zoo.jobs.bench_report.cells import cell, gate_result, names_of
 from zoo.jobs.bench_report.files import write_files
-from zoo.jobs.bench_report.result import BenchmarkResult, BenchReport, oldest_first
+from zoo.jobs.bench_report.result import BenchReport
+from zoo.jobs.bench_report.sentences import other_changes, problem
+from zoo.jobs.bench_report.trends import shown_runs, trends_of
 
 PROBLEMS_IN_REASON = 3
 
@@ -24,79 +27,72 @@ def bench_report(
     threshold: float = 0.1,
     site: bool = False,
 ) -> BenchReport:
-    """Put each version's latest results side by side, as report.html, report.md, report.csv and ratios.png.
+    """Judge a history, and write report.html, report.md, report.csv and ratios.png into it.
 
     Args:
-        folder: A history from `bench_run`, or the .asv folder of a plain `asv run`. The files are written into it.
-        baseline: The version that ratios are against. By default the oldest.
-        machine: Whose results to report. By default those of the machine that ran last.
-        threshold: The loss against a version's previous run that fails, as a fraction.
+        folder: A history from `bench_run`, or the .asv folder of a plain `asv run`.
+        baseline: The version that the table's ratios are against. By default the oldest.
+        machine: Report the hardware that last ran under this name. By default the hardware that ran last.
+        threshold: The loss against a benchmark's level that fails, as a fraction.
         site: Also write asv's own site, into the history's html folder.
 
     Returns:
-        A cell for each benchmark and version. The verdict is "fail" if a benchmark broke, a known answer is off or
-        a version has regressed, and else "measured".
+        A cell and a gate for each benchmark and version. The verdict is "fail" if a benchmark broke, a value is past
+        its limit or a result has regressed, "inconclusive" if one may have, and else "measured".
 
     Raises:
         ZooError: The folder holds no readable results, or none of that baseline or machine.
     """
     check_fraction("--threshold", threshold)
     folder = Path(folder)
-    history = read_history(folder, machine)
-    versions = oldest_first(measurement.stack for measurement in history)
-    baseline = baseline or versions[0]
+    history = read_history(folder)
+    hardware = history.hardware_of(machine)
+    standings = [each for each in all_standings(history, threshold) if each.measurement.run.hardware == hardware]
+    latest = latest_standings(standings, hardware)
+    measurements = [each.measurement for each in latest]
+    names = names_of(measurements)
+    versions = _versions(standings)
+    baseline = baseline or next(iter(versions))
     if baseline not in versions:
         raise ZooError(f"there are no results for {baseline}, only for {'; '.join(versions)}")
 
-    series = _series(history)
-    latest = sorted((runs[-1] for runs in series), key=lambda measurement: (measurement.case, measurement.time))
-    references = {measurement.case: measurement for measurement in latest if measurement.stack == baseline}
-    cells = [cell(each, None if each.stack == baseline else references.get(each.case)) for each in latest]
-    problems = [*_failures(cells), *_regressions(series, threshold)]
-    judgements = [Judgement("measured", f"ratios are against Paddle {baseline}, and above 1 is better")]
-    judgements += [Judgement("fail", problem) for problem in problems]
-    judgement = combine(judgements, most_reasons=PROBLEMS_IN_REASON)
+    at_baseline = {each.row: each for each in measurements if each.stack == baseline}
+    red = sorted((each for each in latest if each.is_red), key=lambda each: each.ruling.verdict != "fail")
+    problems = [Judgement(each.ruling.verdict, problem(names[each.measurement.row], each)) for each in red]
+    judgement = combine([_all_is_well(latest, versions, baseline), *problems], most_reasons=PROBLEMS_IN_REASON)
+    last_run = [each for each in latest if each.measurement.run.commit == standings[-1].measurement.run.commit]
     report = BenchReport(
         verdict=judgement.verdict,
         reason=judgement.reason,
-        hardware=history[-1].hardware,
+        hardware=str(hardware),
         baseline=baseline,
-        cells=cells,
-        bottlenecks=[line for version in versions for line in bottlenecks(version, latest)],
-        problems=problems,
+        cells=[cell(names[each.row], each, at_baseline.get(each.row)) for each in measurements],
+        bottlenecks=_bottlenecks(last_run, measurements),
+        problems=[each.reason for each in problems],
         folder=folder,
+        gates=[gate_result(names[each.measurement.row], each) for each in latest],
+        changes=list(other_changes(last_run, names, history.restarted, threshold)),
+        versions=versions,
     )
-    write_files(report)
+    write_files(report, problems, trends_of(standings, names, threshold), shown_runs(standings))
     if site:
         publish_site(folder)
     return report
 
 
-def _series(history: list[Measurement]) -> list[list[Measurement]]:
-    """The runs of each case on each version, oldest first."""
-    series: dict[object, list[Measurement]] = {}
-    for measurement in sorted(history, key=lambda measurement: (measurement.case, measurement.stack)):
-        series.setdefault((measurement.case, measurement.stack), []).append(measurement)
-    return list(series.values())
+def _versions(standings: list[Standing]) -> dict[str, str]:
+    last_runs = {each.measurement.stack: each.measurement.run for each in standings}
+    return {run.column.name: run.software() for run in sorted(last_runs.values(), key=lambda run: run.age)}
 
 
-def _failures(cells: list[BenchmarkResult]) -> Iterator[str]:
-    for each in cells:
-        if each.state == "failed":
-            yield f"{each.name} failed on {each.paddle}"
-    for each in cells:
-        if each.unit == LOGIT_ERROR and each.value is not None and each.value > TOLERANCE:
-            yield f"the known answer is off by {each.value:.2g} on {each.paddle}"
+def _all_is_well(latest: list[Standing], versions: dict[str, str], baseline: str) -> Judgement:
+    is_held = any(each.reference for each in latest)
+    reason = "no benchmark has regressed" if is_held else "there are no earlier results to hold these to"
+    if len(versions) > 1:
+        reason += f"; ratios are against Paddle {baseline}, and above 1 is better"
+    return Judgement("measured", reason)
 
 
-def _regressions(series: list[list[Measurement]], threshold: float) -> Iterator[str]:
-    """Each last run against the one before: a time by the top of its interval, and memory by its plain ratio."""
-    for runs in series:
-        measured = [measurement for measurement in runs if measurement.state == "measured"]
-        if len(measured) < 2:
-            continue
-        previous, last = measured[-2:]
-        change = cell(last, previous)
-        at_best = change.ratio if last.unit == "bytes" else change.high
-        if at_best is not None and at_best < 1 - threshold:
-            yield f"{change.name} on {change.paddle} fell to {change.ratio:.2f}x of its previous run"
+def _bottlenecks(last_run: list[Standing], latest: list[Measurement]) -> list[str]:
+    versions = dict.fromkeys(each.measurement.stack for each in sorted(last_run, key=lambda s: s.measurement.run.age))
+    return [line for version in versions for line in bottlenecks(version, latest)]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from zoo.bench.history import Measurement
+from zoo.bench.history.measurements import Measurement
 
 _LOADER = "loading.Pipeline.time_sample"
 _PREDICTOR = "inference.Predictor.time_sample"
@@ -32,7 +32,7 @@ def bottlenecks(version: str, latest: list[Measurement]) -> Iterator[str]:
     measured = [each for each in latest if each.stack == version and each.state == "measured"]
     for chain in _CHAINS:
         for device, where in (("cpu", ""), ("gpu", " on the GPU")):
-            on_device = [each for each in measured if each.parameters.get("device", "cpu") == device]
+            on_device = [each for each in measured if _parameters(each).get("device", "cpu") == device]
             loader = _best_rate(on_device, _LOADER, {"pipeline": chain.pipeline, "loader": "dali"})
             model = _best_rate(on_device, chain.model_benchmark, {"model": chain.model})
             if loader and model:
@@ -45,6 +45,12 @@ def bottlenecks(version: str, latest: list[Measurement]) -> Iterator[str]:
 def _best_rate(measurements: list[Measurement], benchmark: str, parameters: dict[str, str]) -> float | None:
     """Items per second, at the best of all the other parameters' values."""
     matching = [
-        each for each in measurements if each.benchmark == benchmark and parameters.items() <= each.parameters.items()
+        each
+        for each in measurements
+        if each.row.benchmark == benchmark and parameters.items() <= _parameters(each).items()
     ]
-    return max((1 / each.value for each in matching), default=None)
+    return max((1 / each.value for each in matching if each.value), default=None)
+
+
+def _parameters(measurement: Measurement) -> dict[str, str]:
+    return measurement.metric.parameters(measurement.row)

@@ -1,46 +1,57 @@
-"""From a measurement as asv stores it to a cell of the report: its name, its unit, and its ratio to another."""
+"""From measurements to the cells of the report: their names, their units, and their ratios."""
 
-import re
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
+from datetime import datetime, timezone
 
-from zoo.bench.history import Measurement
-from zoo.jobs.bench_report.result import BenchmarkResult
-
-LOGIT_ERROR = "logit error"
-"""The unit of the known answer's benchmark. It is judged by a tolerance, and has no ratio."""
-_TAKE_CLIPS = ("tsm", "video")
-_SELF_EXPLAINING = ("pipeline", "loader", "model", "mode", "job", "protocol")
+from zoo.bench.changes import change_between
+from zoo.bench.gates import Standing
+from zoo.bench.history.measurements import Measurement, Run
+from zoo.bench.metrics import Row
+from zoo.jobs.bench_report.result import BenchmarkResult, GateResult
 
 
-def cell(measurement: Measurement, reference: Measurement | None = None) -> BenchmarkResult:
-    value, unit = _in_readable_unit(measurement)
+def names_of(measurements: Iterable[Measurement]) -> dict[Row, str]:
+    """Each row's title, or asv's own name for it where two rows would share a title."""
+    titles = {each.row: each.metric.title(each.row) for each in measurements}
+    uses = Counter(titles.values())
+    return {row: title if uses[title] == 1 else str(row) for row, title in titles.items()}
+
+
+def cell(name: str, measurement: Measurement, baseline: Measurement | None) -> BenchmarkResult:
+    metric = measurement.metric
     is_measured = measurement.state == "measured"
-    alone = BenchmarkResult(
-        _name(measurement), measurement.stack, measurement.state, value if is_measured else None, unit
-    )
-    if not is_measured or reference is None or reference.state != "measured" or unit == LOGIT_ERROR:
+    value = metric.shown(measurement.value) if is_measured else None
+    alone = BenchmarkResult(name, measurement.stack, measurement.state, value, metric.shown_unit(measurement.row))
+    if not is_measured or baseline is None or baseline.state != "measured" or metric.limit is not None:
         return alone
-    return replace(alone, ratio=reference.value / measurement.value)
+    change = None if baseline is measurement else change_between(baseline, measurement)
+    return replace(alone, ratio=change.ratio, low=change.low, high=change.high) if change else alone
 
 
-def _in_readable_unit(measurement: Measurement) -> tuple[float, str]:
-    """The suite times per item, which reads best as a rate. Only a `time_job`, such as an export, has no items."""
-    if measurement.kind == "time" and measurement.subject != "job":
-        takes_clips = any(value in _TAKE_CLIPS for value in measurement.parameters.values())
-        return 1 / measurement.value, "clips/s" if takes_clips else "images/s"
-    if measurement.unit == "bytes":
-        return measurement.value / 2**20, "MiB"
-    return measurement.value, "s" if measurement.unit == "seconds" else measurement.unit
+def gate_result(name: str, standing: Standing) -> GateResult:
+    change = standing.ruling.change
+    return GateResult(
+        name=name,
+        paddle=standing.measurement.stack,
+        verdict=standing.ruling.verdict if standing.is_red else "pass",
+        held_to=held_to(standing),
+        ratio=change.ratio if change else None,
+        low=change.low if change else None,
+        high=change.high if change else None,
+        evidence=change.evidence if change else None,
+    )
 
 
-def _name(measurement: Measurement) -> str:
-    """Such as "predictor resnet50 batch=1", or for a tracked value "requests p99 http"."""
-    group = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", measurement.group).lower()
-    tracked = measurement.subject.replace("_", " ") if measurement.kind == "track" else ""
-    words = [tracked] if group in tracked else [group, tracked]
-    for key, value in measurement.parameters.items():
-        if key in _SELF_EXPLAINING:
-            words.append(value)
-        elif (key, value) != ("device", "cpu"):
-            words.append(f"{key}={value}")
-    return " ".join(word for word in words if word)
+def held_to(standing: Standing) -> str | None:
+    reference = standing.reference
+    if reference is None:
+        return None
+    if reference.stack == standing.measurement.stack:
+        return f"its level of {day_of(reference.run)}"
+    return f"Paddle {reference.stack}"
+
+
+def day_of(run: Run) -> str:
+    return f"{datetime.fromtimestamp(run.date, timezone.utc):%Y-%m-%d}"

@@ -1,12 +1,14 @@
 """What `zoo bench report` returns."""
 
-import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from zoo.bench.history import RunState
+from zoo.bench.changes import Evidence
+from zoo.bench.history.measurements import RunState
 from zoo.core.verdicts import Verdict
+
+MOST_COLUMNS = 8
+"""Of a table. A history of nightlies has one for each night."""
 
 
 @dataclass(frozen=True)
@@ -26,12 +28,29 @@ class BenchmarkResult:
     def text(self) -> str:
         if self.value is None:
             return self.state
-        text = f"{self.value:.3g}" if self.value < 100 else f"{self.value:.0f}"
+        text = figure(self.value)
         if self.ratio is not None:
             text += f" · {self.ratio:.2f}x"
         if self.low is not None:
             text += f" [{self.low:.2f}, {self.high:.2f}]"
         return text
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateResult:
+    """One benchmark on one version, against what it is held to."""
+
+    name: str
+    paddle: str
+    verdict: Verdict
+    """"pass" also for a result that was accepted."""
+    held_to: str | None
+    """Such as "its level of 2026-03-02" or "Paddle 3.2". None if there is nothing, or only a limit."""
+    ratio: float | None
+    """Above 1 is better, whatever the unit."""
+    low: float | None
+    high: float | None
+    evidence: Evidence | None
 
 
 @dataclass(frozen=True)
@@ -43,12 +62,22 @@ class BenchReport:
     cells: list[BenchmarkResult]
     bottlenecks: list[str]
     problems: list[str]
-    """Failed benchmarks, wrong known answers, and regressions against each version's previous run."""
+    """A sentence for each gate that did not pass: failed benchmarks, wrong known answers and regressions."""
     folder: Path
+    gates: list[GateResult] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
+    """What else is new in the last run: gains, recoveries, software, and the machine's own speed."""
+    versions: dict[str, str] = field(default_factory=dict)
+    """For each version from old to new, the exact software of its last run."""
+
+    def columns(self) -> list[str]:
+        """The baseline, and the newest versions."""
+        versions = list(self.versions or dict.fromkeys(cell.paddle for cell in self.cells))
+        return [each for each in versions if each == self.baseline or each in versions[1 - MOST_COLUMNS :]]
 
     def rows(self) -> list[list[str]]:
         """A row for each benchmark and a column for each version, under their headings."""
-        versions = oldest_first(cell.paddle for cell in self.cells)
+        versions = self.columns()
         texts: dict[tuple[str, str], dict[str, str]] = {}
         for cell in self.cells:
             texts.setdefault((cell.name, cell.unit), {})[cell.paddle] = cell.text()
@@ -58,6 +87,5 @@ class BenchReport:
         return rows
 
 
-def oldest_first(versions: Iterable[str]) -> list[str]:
-    """Each once, with numbers in their order as numbers: 3.9 comes before 3.10."""
-    return sorted(set(versions), key=lambda version: re.sub(r"\d+", lambda digits: digits[0].zfill(12), version))
+def figure(value: float) -> str:
+    return f"{value:.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"

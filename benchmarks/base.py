@@ -1,0 +1,1 @@
+../zoo/bench/base.py

@@ -1,0 +1,107 @@
+"""The same workloads for users' own cards: the files NAME.toml in the folder that ZOO_BENCH_CARDS names."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from . import inference, loading, training, triton
+from .base import metric
+from .common import DATA, DEVICES, Lacking, PaddleBenchmark, by_profile
+
+FOLDER = Path(os.environ["ZOO_BENCH_CARDS"]) if os.environ.get("ZOO_BENCH_CARDS") else None
+NAMES = sorted(file.stem for file in FOLDER.glob("*.toml")) if FOLDER else []
+
+
+def own_card(name: str) -> Any:
+    from checkpoints.card import load_card
+
+    assert FOLDER is not None
+    return load_card(FOLDER / f"{name}.toml")
+
+
+CLIPS = {name: "clips" for name in NAMES if own_card(name).recipe.is_video}
+
+if NAMES:
+
+    class Predictor(PaddleBenchmark):
+        param_names = ("model", "batch", "device")
+        params = (NAMES, [1, by_profile(2, 8)], DEVICES)
+
+        def case(self, *parameters: Any) -> Any:
+            from .measured import workloads
+
+            name, batch, device = parameters
+            return workloads.Inference(own_card(name), batch, device)
+
+        @metric("predictor", per="images", per_when=CLIPS)
+        def time_sample(self, *parameters: Any) -> None:
+            self.workload.step()
+
+    class Pipeline(PaddleBenchmark):
+        param_names = ("model", "pipeline", "threads", "batch", "device")
+        params = (NAMES, ["evaluation", "training"], loading.THREADS, loading.PICTURES, DEVICES)
+
+        def case(self, *parameters: Any) -> Any:
+            name, pipeline, threads, batch, device = parameters
+            return loading.loading(own_card(name), pipeline == "training", "dali", threads, batch, device)
+
+        @metric("pipeline", per="images", per_when=CLIPS)
+        def time_sample(self, *parameters: Any) -> None:
+            self.workload.step()
+
+    class Step(PaddleBenchmark):
+        param_names = ("model", "mode", "pictures", "device")
+        params = (NAMES, training.MODES, [by_profile(4, 16)], DEVICES)
+
+        def case(self, *parameters: Any) -> Any:
+            from .measured import workloads
+
+            name, mode, pictures, device = parameters
+            model = own_card(name)
+            return workloads.TrainingStep(model, model.recipe.samples_in(pictures), device, mode=mode)
+
+        @metric("step", per="images", per_when=CLIPS)
+        def time_sample(self, *parameters: Any) -> None:
+            self.workload.step()
+
+    class Epoch(PaddleBenchmark):
+        param_names = ("model", "pictures", "steps", "device")
+        params = (NAMES, [by_profile(4, 16)], [by_profile(2, 8)], DEVICES)
+
+        def case(self, *parameters: Any) -> Any:
+            from .measured import workloads
+
+            name, pictures, steps, device = parameters
+            model = own_card(name)
+            return workloads.TrainingEpoch(model, model.recipe.samples_in(pictures), device, steps=steps, data=DATA)
+
+        @metric("epoch", per="images", per_when=CLIPS)
+        def time_sample(self, *parameters: Any) -> None:
+            self.workload.step()
+
+    class Requests(triton.Requests):
+        param_names = ("model", *triton.Requests.param_names)
+        params = (NAMES, *triton.Requests.params)
+
+        def case(self, *parameters: Any) -> Any:
+            name, protocol, device, burst = parameters
+            return triton.serving(own_card(name), protocol, device, burst)
+
+        @metric("requests", per="images", per_when=CLIPS)
+        def time_request(self, *parameters: Any) -> None:
+            self.workload.step()
+
+    class KnownAnswer:
+        version = "1"
+        timeout = 900
+        param_names = ("model", "device")
+        params = (NAMES, DEVICES)
+
+        def setup(self, name: str, device: str) -> None:
+            if own_card(name).known_answer is None:
+                raise Lacking(f"{name} has no known answer")
+            inference.start_exactly(device)
+
+        @metric("known answer error", unit="logit error", limit=inference.LOGIT_TOLERANCE)
+        def track_error(self, name: str, device: str) -> float:
+            return inference.known_answer_error(own_card(name), device)

@@ -1,0 +1,130 @@
+"""Before any alarm: each suspect against the build that it is held to, both in fresh processes, in turns."""
+
+import math
+from collections.abc import Iterator
+from itertools import chain, count, islice, takewhile
+from pathlib import Path
+
+from checkpoints.errors import ZooError
+from checkpoints.progress import Progress, Task
+from zoo.bench.builds import Build, copy_built_in_suite, link_surroundings
+from zoo.bench.changes import costs
+from zoo.bench.gates import Standing, all_standings
+from zoo.bench.history.code import check_out
+from zoo.bench.history.measurements import Column, Run
+from zoo.bench.history.reading import read_history
+from zoo.bench.history.records import Packages, Remeasurement, RunRecord, write_record
+from zoo.bench.judging import floor_of, looks_well
+from zoo.bench.rounds import Outcome, groups_of, run_round, running_control
+from zoo.core.ratios import LOOKS, Floor, Pair, decide
+from zoo.core.timing import Timer
+from zoo.jobs.bench_run.plan import RunPlan, stack_of
+from zoo.runtime.environments import CURRENT, Stack, environment_with
+
+_LEAST_SECONDS_PER_PROCESS = 2
+
+
+class Remeasurer:
+    def __init__(
+        self, plan: RunPlan, builds: dict[Column, Build], record: RunRecord, scratch: Path, progress: Progress
+    ) -> None:
+        self._plan = plan
+        self._record = record
+        self._scratch = scratch
+        self._progress = progress
+        self._today = {column.name: build for column, build in builds.items()}
+        self._builds = {(record.commit, name): build for name, build in self._today.items()}
+
+    def settle_suspects(self) -> None:
+        """The record is written after each, so that a run which is stopped keeps what it has found."""
+        standings = all_standings(read_history(self._plan.folder), self._plan.threshold)
+        of_this_run = [each for each in standings if each.measurement.run.commit == self._record.commit]
+        suspects = [each for each in of_this_run if each.ruling.is_suspect]
+        if not suspects:
+            return
+        with running_control() as control:
+            for done, suspect in enumerate(suspects):
+                what = f"{suspect.measurement.row} on {suspect.measurement.stack}"
+                self._progress(Task("Measuring again", what), done, len(suspects))
+                remeasurements = [*self._record.remeasurements, self._remeasure(suspect, len(suspects), control)]
+                self._record = self._record.model_copy(update={"remeasurements": remeasurements})
+                write_record(self._plan.folder, self._record)
+        self._progress(Task("Measuring again"), len(suspects), len(suspects))
+
+    def _remeasure(self, suspect: Standing, comparisons: int, control: Timer) -> Remeasurement:
+        assert suspect.reference is not None
+        metric = suspect.measurement.metric
+        floor = Floor(floor_of(metric, self._plan.threshold), comparisons)
+        again = Remeasurement(suspect=suspect.measurement.id, reference=suspect.reference.id, comparisons=comparisons)
+        pairs = self._fresh_pairs(suspect, control, again)
+        try:
+            first = list(islice(pairs, LOOKS[0]))
+            if all(map(_has_ratio, first)):
+                with_ratios = takewhile(_has_ratio, chain(first, pairs))
+                as_costs = (costs(metric, [pair])[0] for pair in with_ratios)
+                decide(as_costs, floor, give_up=lambda speed: looks_well(speed.ratio, floor.ratio))
+        except ZooError as error:
+            return again.model_copy(update={"pairs": [], "control": [], "error": str(error)})
+        return again
+
+    def _fresh_pairs(self, suspect: Standing, control: Timer, again: Remeasurement) -> Iterator[Pair]:
+        """The reference's value and the suspect's, without end. Each pair is also added to `again`."""
+        assert suspect.reference is not None
+        row = suspect.measurement.row
+        candidate = self._today[suspect.measurement.stack]
+        reference = self._build_of(suspect.reference.run)
+        (group,) = groups_of(candidate, [row])
+        seconds = max(_LEAST_SECONDS_PER_PROCESS, self._plan.seconds_per_process)
+        for number in count():
+            order = [candidate, reference] if number % 2 else [reference, candidate]
+            played = run_round(order, group, control, seconds)
+            before = _value(played.outcomes[reference][row], "the earlier build")
+            after = _value(played.outcomes[candidate][row], "this build")
+            again.pairs.append((before, after))
+            if played.control is not None:
+                again.control.append(played.control)
+            yield before, after
+
+    def _build_of(self, run: Run) -> Build:
+        key = run.commit, run.column.name
+        if key not in self._builds:
+            self._builds[key] = self._restore(run)
+        return self._builds[key]
+
+    def _restore(self, run: Run) -> Build:
+        """An earlier run's code, in an environment with that run's packages."""
+        settings = run.record.settings if run.record else self._plan.settings.model_copy(update={"suite": None})
+        tree = self._scratch / run.commit
+        if not tree.exists():
+            check_out(self._plan.folder, run.commit, tree)
+            if run.record is None:  # format 1 kept no suite, and ours runs on older code
+                copy_built_in_suite(tree)
+            link_surroundings(tree, settings)
+        if run.packages is None:
+            stack = stack_of(run.column, settings)
+            python = stack.python(self._progress)
+        else:
+            stack = Stack(CURRENT)  # the packages are pinned, so the suite has no version to check
+            python = self._python_with(run.packages)
+        return Build(python=python, tree=tree, settings=settings, stack=stack, scratch=self._scratch)
+
+    def _python_with(self, packages: Packages) -> Path:
+        """One of today's interpreters if it has the same packages, or else one that is built for them."""
+        for build in self._today.values():
+            _, installed = build.describe()
+            if packages.versions.items() <= installed.items():
+                return build.python
+        name = f"{packages.paddle} as it was"
+        return environment_with(name, sorted(packages.used.values()), packages.index, self._progress)
+
+
+def _has_ratio(pair: Pair) -> bool:
+    return min(pair) > 0
+
+
+def _value(outcome: Outcome, side: str) -> float:
+    if isinstance(outcome, ZooError):
+        raise ZooError(f"{side} failed: {outcome}")
+    if math.isnan(outcome):
+        raise ZooError(f"{side} skips it")
+    return outcome
