@@ -4,6 +4,10 @@ on:
   schedule:
     - cron: "17 3 * * 1"
   workflow_dispatch:
+    inputs:
+      accept:
+        description: "Measure nothing, and accept the latest results that match this pattern (. for all)"
+        required: false
 
 permissions:
   contents: read
@@ -12,11 +16,15 @@ concurrency: benchmarks
 
 jobs:
   suite:
-    # Hosted runners differ from run to run. For tighter limits, set BENCH_RUNNER and BENCH_THRESHOLD.
     runs-on: ${{ vars.BENCH_RUNNER || 'ubuntu-latest' }}
-    timeout-minutes: 180
+    timeout-minutes: 360
     permissions:
       contents: write
+    env:
+      THRESHOLD: ${{ vars.BENCH_THRESHOLD || '0.1' }}
+      ACCEPT: ${{ inputs.accept }}
+    outputs:
+      has_site: ${{ steps.site.outcome == 'success' }}
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
@@ -24,39 +32,48 @@ jobs:
           python-version: "3.11"
       - run: make install
       - name: Fetch the history
+        # Only a branch that is surely missing (exit code 2) starts a new one. Any other failure stops the job.
         run: |
-          if git fetch origin benchmark-history; then
-            git worktree add -B benchmark-history history FETCH_HEAD
+          git worktree prune
+          git worktree add --detach history
+          cd history
+          git branch --delete --force benchmark-history 2>/dev/null || true
+          if git ls-remote --exit-code --heads origin benchmark-history; then
+            git fetch origin benchmark-history
+            git switch --create benchmark-history FETCH_HEAD
           else
-            git worktree add --orphan -b benchmark-history history
+            [ $? = 2 ]
+            git switch --orphan benchmark-history
           fi
       - name: Run the suite
-        # A broken benchmark exits with 1. It is published too, and fails the job in the last step.
-        run: .venv/bin/zoo bench run --quick --machine ci --out history/bench || [ $? = 1 ]
-      - name: Write the site
-        id: report
-        continue-on-error: true
-        env:
-          THRESHOLD: ${{ vars.BENCH_THRESHOLD || '0.25' }}
-        run: .venv/bin/zoo bench report history/bench --site --threshold "$THRESHOLD"
+        if: ${{ !inputs.accept }}
+        # Exit codes 1 and 3 are verdicts. Their run is kept and published too, and fails the job in the last step.
+        run: .venv/bin/zoo bench run --quick --threshold "$THRESHOLD" --out history/bench || [[ $? = [13] ]]
+      - name: Accept
+        if: ${{ inputs.accept }}
+        run: .venv/bin/zoo bench accept history/bench --select "$ACCEPT"
       - name: Keep the history
         working-directory: history
         run: |
-          cat bench/report.md >> "$GITHUB_STEP_SUMMARY"
-          cp bench/report.html bench/html/report.html
-          git add --force bench/bench.json bench/results bench/code.git
-          git -c user.name=benchmarks -c user.email=benchmarks@localhost commit --message "Add a run"
+          printf '%s\n' /bench/html /bench/.lock '/bench/re*.*' /bench/ratios.png > .gitignore
+          git add --all
+          git -c user.name=benchmarks -c user.email=benchmarks@localhost commit --allow-empty --message "Add a run"
           git push origin benchmark-history
-      - uses: actions/upload-pages-artifact@v4
+      - name: Write the report and the site
+        run: |
+          .venv/bin/zoo bench report history/bench --site --threshold "$THRESHOLD" || [[ $? = [13] ]]
+          cat history/bench/report.md >> "$GITHUB_STEP_SUMMARY"
+          cp history/bench/report.html history/bench/html/report.html
+      - id: site
+        uses: actions/upload-pages-artifact@v4
         with:
           path: history/bench/html
-      - name: Fail on a regression
-        if: steps.report.outcome == 'failure'
-        run: exit 1
+      - name: Fail unless every gate passed
+        run: .venv/bin/zoo bench report history/bench --threshold "$THRESHOLD"
 
   publish:
     needs: suite
-    if: ${{ !cancelled() }}
+    if: ${{ !cancelled() && needs.suite.outputs.has_site == 'true' }}
     runs-on: ubuntu-latest
     permissions:
       pages: write

@@ -171,7 +171,8 @@ class Build:
 
     def describe(self) -> tuple[Packages, dict[str, str]]:
         """The packages that the zoo needs or its benchmarks have loaded, and the version of every installed one."""
-        needed = {canonicalize_name(Requirement(each).name) for each in shared_requirements()}
+        shared = [canonicalize_name(Requirement(each).name) for each in shared_requirements()]
+        needed = "|".join(["paddlepaddle.*", "nvidia-dali.*", *shared])
         with self.process() as process:
             described = process.ask("describe", self.loaded_files, needed, seconds=_DISCOVERY_SECONDS)
         installed: dict[str, str] = described["versions"]

@@ -90,6 +90,13 @@ def plain_change(metric: Metric, before: Sample, after: Sample) -> Change:
     return _from_logarithms(_log_costs(metric, before), _log_costs(metric, after), TAIL, "as stored")
 
 
+def machine_speed(before: Sample, after: Sample) -> float | None:
+    """How many times as fast the control ran beside `after`, if it ran beside both."""
+    if not before.control or not after.control:
+        return None
+    return statistics.geometric_mean(before.control) / statistics.geometric_mean(after.control)
+
+
 def _log_costs(metric: Metric, sample: Sample) -> list[float]:
     return [math.log(metric.cost(value)) for value in sample.values]
 

@@ -6,6 +6,7 @@ sees are those under measurement, perhaps of another release, so the script impo
 It answers each pickled (function's name, arguments) with (True, result) or (False, (message, traceback)).
 """
 
+import atexit
 import faulthandler
 import itertools
 import json
@@ -103,8 +104,8 @@ class Driver:
         libraries = re.findall(r" (/.*)$", Path("/proc/self/maps").read_text(errors="replace"), re.MULTILINE)
         return {os.path.normpath(file) for file in (*modules, *libraries) if isinstance(file, str)}
 
-    def describe(self, loaded_files: set[str], needed: set[str]) -> dict[str, Any]:
-        """This environment: every package's version, and a requirement for each that is needed or was loaded."""
+    def describe(self, loaded_files: set[str], needed: str) -> dict[str, Any]:
+        """Every package's version, and a requirement for each that `needed` matches or that was loaded."""
         versions: dict[str, str] = {}
         used = {}
         for package in metadata.distributions():
@@ -115,7 +116,7 @@ class Driver:
             root = os.path.realpath(str(package.locate_file("")))
             owned = (line.partition(",")[0] for line in (package.read_text("RECORD") or "").splitlines())
             roots = {root, str(package.locate_file(""))}
-            if name in needed or any(f"{each}/{file}" in loaded_files for file in owned for each in roots):
+            if re.fullmatch(needed, name) or any(f"{each}/{file}" in loaded_files for file in owned for each in roots):
                 origin = json.loads(package.read_text("direct_url.json") or "{}")
                 used[name] = f"{name} @ {origin['url']}" if "archive_info" in origin else f"{name}=={package.version}"
         return {"python": platform.python_version(), "versions": versions, "used": used}
@@ -132,6 +133,7 @@ def main() -> None:
     from asv_runner.benchmarks.mark import SkipNotImplemented
 
     faulthandler.enable()
+    atexit.register(os._exit, 0)  # it runs after all other handlers, and saves the second that unloading Paddle takes
     # The pipes move to other descriptors, so that nothing which a benchmark reads or prints disturbs them.
     calls = os.fdopen(os.dup(0), "rb")
     answers = os.fdopen(os.dup(1), "wb")

@@ -4,7 +4,7 @@ import math
 import statistics
 from dataclasses import dataclass
 
-from zoo.bench.changes import Change, Sample, change_between, plain_change, samples_of, stored_change
+from zoo.bench.changes import Change, Sample, change_between, machine_speed, plain_change, samples_of, stored_change
 from zoo.bench.history.measurements import Measurement
 from zoo.bench.history.records import Remeasurement
 from zoo.bench.metrics import Metric
@@ -13,6 +13,8 @@ from zoo.core.verdicts import Verdict
 
 DRIFT = 1.4
 """How far past the threshold a timing must be to fail without having taken turns with its reference."""
+_STEADY = 1.02
+"""The most by which the processes of a steady sample differ."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def _after_remeasuring(reference: Measurement, measurement: Measurement, again: 
 
 def _reference_today(reference: Measurement, measurement: Measurement, today: Sample, floor: float) -> Ruling | None:
     """The two builds are alike. If both are worse than the stored level, is the machine the reason?"""
-    remark = "the earlier build has lost as much, and the control does not explain it: see what else has changed"
+    remark = "the earlier build has lost as much, so the cause is outside the code and packages that the history keeps"
     metric = measurement.metric
     stored, candidate = samples_of(reference, measurement)
     if min(*stored.values, *today.values) <= 0:
@@ -89,7 +91,9 @@ def _reference_today(reference: Measurement, measurement: Measurement, today: Sa
         return Ruling("fail", change, remark) if loss < floor else None
     if loss >= floor or change.high is None or change.high >= floor:
         return None
-    return Ruling("fail" if loss < floor / DRIFT else "inconclusive", change, remark)
+    speed = machine_speed(stored, today)
+    is_clear = speed is not None and loss / speed < floor and _is_steady(stored) and _is_steady(today)
+    return Ruling("fail" if is_clear or loss < floor / DRIFT else "inconclusive", change, remark)
 
 
 def _from_stored(reference: Measurement, measurement: Measurement, floor: float, why_not: str) -> Ruling:
@@ -100,19 +104,31 @@ def _from_stored(reference: Measurement, measurement: Measurement, floor: float,
         return Ruling("fail" if is_worse else "pass", is_suspect=is_worse)
     samples = samples_of(reference, measurement)
     if change.ratio >= floor:
-        # The control may have hidden a loss in a benchmark that does not feel the machine.
-        plain = plain_change(metric, *samples)
-        is_plainly_worse = plain.high is not None and plain.high < 1 and plain.ratio < floor
-        return Ruling("pass", change, is_suspect=is_plainly_worse or not looks_well(change.ratio, floor))
+        return Ruling("pass", change, is_suspect=_may_hide_a_loss(reference, measurement, change, floor))
     is_beyond_drift = change.ratio < floor / DRIFT and (change.high is None or change.high < floor)
     if is_beyond_drift or not _is_noisy(metric, *samples):
         return Ruling("fail", change, why_not if metric.follows_machine else "", is_suspect=True)
     return Ruling("inconclusive", change, why_not, is_suspect=True)
 
 
+def _may_hide_a_loss(reference: Measurement, measurement: Measurement, change: Change, floor: float) -> bool:
+    """For a change above the floor."""
+    plain = plain_change(measurement.metric, *samples_of(reference, measurement))
+    if plain.ratio < floor and plain.high is not None and plain.high < 1:
+        return True  # the control slowed too, but this benchmark may not feel the machine
+    if measurement.run.is_same_build(reference.run):
+        return False
+    is_too_noisy_to_tell = change.evidence != "in turns" and change.low is not None and change.low < floor
+    return not looks_well(change.ratio, floor) or (change.ratio < 1 and is_too_noisy_to_tell)
+
+
 def _is_noisy(metric: Metric, *samples: Sample) -> bool:
-    """A time always is. Another value is, if its processes disagree by over 1%."""
-    return metric.follows_machine or any(max(sample.values) > 1.01 * min(sample.values) for sample in samples)
+    """A time always is, since the machine may have changed between two steady samples."""
+    return metric.follows_machine or not all(map(_is_steady, samples))
+
+
+def _is_steady(sample: Sample) -> bool:
+    return max(sample.values) <= _STEADY * min(sample.values)
 
 
 def _is_worse_by_difference(metric: Metric, before: list[float], after: list[float], floor: float) -> bool:

@@ -7,7 +7,7 @@ import pytest
 import zoo
 from tests.planted import Crashing, Slowed, SlowPooling
 from tests.serving.models import write_upsampling
-from tests.support import ROOT, card_file, zoo_json
+from tests.support import ROOT, card_file, refusal, zoo_json
 from zoo.bench.workloads import Inference, Loading, TrainingStep
 from zoo.jobs.upgrade.slowdowns import explain_slowdown
 from zoo.jobs.upgrade.speed import SlowFinding, SpeedLimits, same_speed
@@ -38,6 +38,10 @@ def test_a_planted_slow_operator_heads_the_table(tiny, monkeypatch, workload):
     (convolution,) = [row for row in others if row.operator == "conv2d"]
     assert convolution.old_calls == convolution.new_calls > 0
     assert slowdown.rows()[1][0] == "pool2d"
+
+
+def test_another_package_is_no_version():
+    assert "is not a version of paddlepaddle" in refusal("upgrade", "3.3", "numpy")
 
 
 def test_dali_has_no_operator_table(tiny):

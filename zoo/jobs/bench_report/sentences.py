@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 
-from zoo.bench.changes import samples_of
+from zoo.bench.changes import machine_speed, samples_of
 from zoo.bench.gates import Standing
 from zoo.bench.history.measurements import Run
 from zoo.bench.judging import floor_of
@@ -94,12 +94,8 @@ def _paddle_first(package: str) -> tuple[bool, str]:
 
 
 def _machine_change(last_run: Sequence[Standing]) -> Iterator[str]:
-    speeds = []
-    for standing in last_run:
-        if standing.previous:
-            before, after = samples_of(standing.previous.measurement, standing.measurement)
-            if before.control and after.control:
-                speeds.append(statistics.median(before.control) / statistics.median(after.control))
+    samples = [samples_of(each.previous.measurement, each.measurement) for each in last_run if each.previous]
+    speeds = [speed for before, after in samples if (speed := machine_speed(before, after))]
     speed = statistics.median(speeds or [1])
     if max(speed, 1 / speed) > _NOTABLE_MACHINE_CHANGE:
         yield f"the control ran at {speed:.2f}x of the run before: the machine itself was {_pace(speed)}"

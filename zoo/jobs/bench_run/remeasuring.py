@@ -15,13 +15,14 @@ from zoo.bench.history.measurements import Column, Run
 from zoo.bench.history.reading import read_history
 from zoo.bench.history.records import Packages, Remeasurement, RunRecord, write_record
 from zoo.bench.judging import floor_of, looks_well
+from zoo.bench.metrics import Metric
 from zoo.bench.rounds import Outcome, groups_of, run_round, running_control
 from zoo.core.ratios import LOOKS, Floor, Pair, decide
 from zoo.core.timing import Timer
 from zoo.jobs.bench_run.plan import RunPlan, stack_of
 from zoo.runtime.environments import CURRENT, Stack, environment_with
 
-_LEAST_SECONDS_PER_PROCESS = 2
+_LEAST_SECONDS_PER_PROCESS = 3
 
 
 class Remeasurer:
@@ -56,13 +57,8 @@ class Remeasurer:
         metric = suspect.measurement.metric
         floor = Floor(floor_of(metric, self._plan.threshold), comparisons)
         again = Remeasurement(suspect=suspect.measurement.id, reference=suspect.reference.id, comparisons=comparisons)
-        pairs = self._fresh_pairs(suspect, control, again)
         try:
-            first = list(islice(pairs, LOOKS[0]))
-            if all(map(_has_ratio, first)):
-                with_ratios = takewhile(_has_ratio, chain(first, pairs))
-                as_costs = (costs(metric, [pair])[0] for pair in with_ratios)
-                decide(as_costs, floor, give_up=lambda speed: looks_well(speed.ratio, floor.ratio))
+            take_enough(self._fresh_pairs(suspect, control, again), metric, floor)
         except ZooError as error:
             return again.model_copy(update={"pairs": [], "control": [], "error": str(error)})
         return again
@@ -116,6 +112,15 @@ class Remeasurer:
                 return build.python
         name = f"{packages.paddle} as it was"
         return environment_with(name, sorted(packages.used.values()), packages.index, self._progress)
+
+
+def take_enough(pairs: Iterator[Pair], metric: Metric, floor: Floor) -> None:
+    """Draw pairs until they decide or look well. Values without a ratio get the first look only."""
+    first = list(islice(pairs, LOOKS[0]))
+    if all(map(_has_ratio, first)):
+        with_ratios = takewhile(_has_ratio, chain(first, pairs))
+        as_costs = (costs(metric, [pair])[0] for pair in with_ratios)
+        decide(as_costs, floor, give_up=lambda speed: looks_well(speed.ratio, floor.ratio))
 
 
 def _has_ratio(pair: Pair) -> bool:
