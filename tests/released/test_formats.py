@@ -192,7 +192,7 @@ def test_a_benchmark_history_takes_another_run_and_keeps_its_old_point(release):
     assert list(old_point) == ["files load"]
     old_files = set(Path("history/results").glob("*/*-*.json"))
 
-    run = zoo.bench_run(["current"], quick=True, select=ONE_BENCHMARK, out="history")
+    run = zoo.bench_run(["current"], quick=True, select=ONE_BENCHMARK, out="history", threshold=1)
     report = zoo.bench_report("history", threshold=1)
     assert run.verdict == "measured"
     assert measured(report).keys() == old_point.keys()

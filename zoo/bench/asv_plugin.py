@@ -5,6 +5,7 @@ are put on the path, so no install step can replace the matrix's Paddle.
 """
 
 import os
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -35,14 +36,15 @@ class ZooEnvironment(environment.Environment):  # type: ignore[misc]
     def _setup(self) -> None:
         Path(self._path).mkdir(parents=True, exist_ok=True)
 
+    @cached_property
     def _interpreter(self) -> Path:
         try:
-            return Stack(**self._wanted).python()
+            return Stack(**self._wanted).newest().python()
         except ZooError as error:
             raise util.UserError(str(error)) from None
 
     def _build_project(self, repo: Any, commit_hash: str, build_dir: str) -> None:
-        self._interpreter()
+        assert self._interpreter.exists()
 
     def _install_project(self, repo: Any, commit_hash: str, build_dir: str) -> None:
         link_packages(Path(self._path, "packages"), Path(build_dir))
@@ -51,7 +53,7 @@ class ZooEnvironment(environment.Environment):  # type: ignore[misc]
         self._set_installed_commit_hash(None)
 
     def find_executable(self, executable: str) -> str:
-        return str(self._interpreter().with_name(executable))
+        return str(self._interpreter.with_name(executable))
 
     def run(self, args: list[str], **options: Any) -> Any:
         variables = dict(options.pop("env", os.environ))
@@ -61,4 +63,4 @@ class ZooEnvironment(environment.Environment):  # type: ignore[misc]
         variables["PYTHONPATH"] = variables["ASV_PYTHONPATH"] = str(Path(self._path, "packages"))
         variables["ZOO_BENCH_PADDLE"] = self._wanted["paddle"]
         options["timeout"] = options.get("timeout") or self._install_timeout
-        return util.check_output([str(self._interpreter()), *args], env=variables, **options)
+        return util.check_output([str(self._interpreter), *args], env=variables, **options)

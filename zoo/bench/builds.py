@@ -1,9 +1,10 @@
 """A build: the code of a run in an environment. Today's is copied into the history, from which it can come back."""
 
+import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -76,19 +77,20 @@ def _copy(source: Path, target: Path) -> None:
 
 
 def _files_in(source: Path) -> Iterator[Path]:
-    """Without hidden folders, Python's caches and histories."""
+    """Without hidden files such as .env, Python's caches and histories."""
     if source.is_file():
         yield source
     for parent, folders, names in os.walk(source, followlinks=True):
         hidden = [name for name in folders if name.startswith(".") or name == "__pycache__"]
         histories = [name for name in folders if Path(parent, name, MARKER).exists()]
         folders[:] = sorted(set(folders) - {*hidden, *histories})
-        yield from (Path(parent, name) for name in sorted(names) if name != ".git" and Path(parent, name).is_file())
+        yield from filter(Path.is_file, (Path(parent, name) for name in sorted(names) if not name.startswith(".")))
 
 
 def link_surroundings(tree: Path, settings: Settings) -> None:
     """Let the copy of a user's suite find the files that lie beside the original, as in `../data`."""
     if settings.suite and settings.suite.parent.is_dir():
+        (tree / _OWN_SUITE).mkdir(exist_ok=True)
         for neighbour in settings.suite.parent.iterdir():
             link = tree / _OWN_SUITE / neighbour.name
             if not os.path.lexists(link):
@@ -114,6 +116,8 @@ class Build:
     scratch: Path
     loaded_files: set[str] = field(default_factory=set)
     """Of all its benchmarks so far."""
+    unkept: dict[str, str] = field(default_factory=dict)
+    """As in Packages, so far."""
     _caches: dict[tuple[Path, str], Path] = field(default_factory=dict)
 
     def process(self, cwd: Path | None = None) -> DrivenProcess:
@@ -124,6 +128,7 @@ class Build:
             "ZOO_BENCH_DEVICE": self.settings.device,
             "ZOO_BENCH_DATA": str(self.settings.data or ""),
             "ZOO_BENCH_CARDS": str(self.tree / _CARDS),
+            "ZOO_BENCH_CODE": str(self.tree / _OWN_CODE),
             "ZOO_BENCH_PADDLE": self.stack.paddle,
         }
         return DrivenProcess(self.python, variables, cwd)
@@ -169,6 +174,13 @@ class Build:
             self._caches[key] = folder
         return self._caches[key]
 
+    def note_loaded(self, files: set[str], loose_modules: Mapping[str, str]) -> None:
+        self.loaded_files |= files
+        for name, file in loose_modules.items():
+            path = Path(file).resolve()
+            if name not in self.unkept and path.is_file() and not path.is_relative_to(self.scratch.resolve()):
+                self.unkept[name] = hashlib.sha256(path.read_bytes()).hexdigest()[:12]
+
     def describe(self) -> tuple[Packages, dict[str, str]]:
         """The packages that the zoo needs or its benchmarks have loaded, and the version of every installed one."""
         shared = [canonicalize_name(Requirement(each).name) for each in shared_requirements()]
@@ -183,5 +195,6 @@ class Build:
             index=self.stack.index,
             used=described["used"],
             versions={name: installed[name] for name in described["used"]},
+            unkept=self.unkept,
         )
         return packages, installed

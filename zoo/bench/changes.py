@@ -9,7 +9,7 @@ from typing import Literal
 from zoo.bench.history.measurements import Measurement
 from zoo.bench.history.records import Remeasurement
 from zoo.bench.metrics import Metric
-from zoo.core.ratios import Floor, Pair, Ratio, speed_ratio
+from zoo.core.ratios import Floor, Pair, Ratio, bounded_exp, speed_ratio
 from zoo.core.statistics import TAIL, difference_interval
 
 Evidence = Literal["measured again", "in turns", "by the control", "as stored"]
@@ -110,16 +110,12 @@ def _spread(sides: tuple[list[float], list[float]]) -> float:
 
 
 def _from_logarithms(before: list[float], after: list[float], tail: float, evidence: Evidence) -> Change:
-    ratio = _exp(statistics.fmean(before) - statistics.fmean(after))
-    low, high = difference_interval(before, after, tail)
-    return Change(ratio, None, None, evidence) if math.isinf(high) else Change(ratio, _exp(low), _exp(high), evidence)
-
-
-def _exp(logarithm: float) -> float:
-    return math.exp(min(logarithm, 700))
+    ratio = bounded_exp(statistics.fmean(before) - statistics.fmean(after))
+    low, high = map(bounded_exp, difference_interval(before, after, tail))
+    return Change(ratio, None, None, evidence) if math.isinf(high) else Change(ratio, low, high, evidence)
 
 
 def _from_ratio(speed: Ratio, evidence: Evidence) -> Change:
-    if speed.pairs < 2:
+    if math.isinf(speed.high):
         return Change(speed.ratio, None, None, evidence)
     return Change(speed.ratio, speed.low, speed.high, evidence)

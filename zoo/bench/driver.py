@@ -17,8 +17,10 @@ import platform
 import re
 import statistics
 import sys
+import sysconfig
 import traceback
 from importlib import metadata
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -55,12 +57,11 @@ class Driver:
         cache = get_benchmark_from_name(suite, name).do_setup_cache()
         Path("cache.pickle").write_bytes(pickle.dumps(cache))
 
-    def set_up(self, suite: str, name: str, parameters: tuple[str, ...]) -> bool:
-        """Returns whether the benchmark is ready, as against skipped."""
+    def set_up(self, suite: str, name: str, index: int) -> bool:
+        """For the combination of parameters at `index`. Returns whether the benchmark is ready, as against skipped."""
         from asv_runner.discovery import get_benchmark_from_name
 
         benchmark = self._benchmark = get_benchmark_from_name(suite, name)
-        index = list(itertools.product(*benchmark.params)).index(parameters)
         benchmark.set_param_idx(index)
         self._parameters = list(itertools.product(*benchmark._params))[index]
         if benchmark.setup_cache_key is not None:
@@ -97,12 +98,14 @@ class Driver:
         """Of a track_ method of the same object."""
         return _as_number(getattr(self._benchmark.func.__self__, method)(*self._parameters))
 
-    def tear_down(self) -> set[str]:
-        """Returns the files of the modules and libraries that the benchmark loaded."""
+    def tear_down(self) -> tuple[set[str], dict[str, str]]:
+        """Returns the files that the benchmark loaded, and by name those of its modules that are not installed."""
         self._benchmark.do_teardown()
-        modules = {vars(module).get("__file__") for module in list(sys.modules.values()) if hasattr(module, "__dict__")}
+        named = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
+        modules = {name: file for name, file in named.items() if isinstance(file, str)}
         libraries = re.findall(r" (/.*)$", Path("/proc/self/maps").read_text(errors="replace"), re.MULTILINE)
-        return {os.path.normpath(file) for file in (*modules, *libraries) if isinstance(file, str)}
+        loose = {name: file for name, file in modules.items() if file != __file__ and not _is_installed(file)}
+        return {os.path.normpath(file) for file in (*modules.values(), *libraries)}, loose
 
     def describe(self, loaded_files: set[str], needed: str) -> dict[str, Any]:
         """Every package's version, and a requirement for each that `needed` matches or that was loaded."""
@@ -122,6 +125,20 @@ class Driver:
         return {"python": platform.python_version(), "versions": versions, "used": used}
 
 
+def _is_installed(file: str) -> bool:
+    return "-packages/" in file or file.startswith(sysconfig.get_path("stdlib"))
+
+
+class KeptCodeFinder:
+    """Imports the kept copy of a user's code, even if the suite puts the original first on the path."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [self._folder]) if path is None else None
+
+
 def _as_number(value: Any) -> float:
     """NaN is asv's word for a skip."""
     if value is None or isinstance(value, str | list | tuple | dict) or math.isinf(value):
@@ -139,6 +156,7 @@ def main() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    sys.meta_path.insert(0, KeptCodeFinder(os.environ["ZOO_BENCH_CODE"]))
     driver = Driver()
     while calls.peek(1):
         function, arguments = pickle.load(calls)

@@ -1,7 +1,7 @@
 """The gates: which result each one is held to. They are worked out afresh from the whole history every time."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from zoo.bench.history.hardware import Hardware
 from zoo.bench.history.measurements import Measurement, Run
@@ -9,8 +9,11 @@ from zoo.bench.history.reading import History
 from zoo.bench.judging import Ruling, against_limit, against_reference
 from zoo.bench.metrics import Row
 
-Series = tuple[Row, str]
-"""A row on a stack."""
+Work = tuple[Row, str | None]
+"""A row, and the version of its benchmark. Only results of the same work are compared."""
+Series = tuple[Row, str, Hardware]
+"""A row on one line of Paddle versions and one hardware."""
+_SEVERITY = {"pass": 0, "inconclusive": 1, "fail": 2}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,84 +22,126 @@ class Standing:
 
     measurement: Measurement
     reference: Measurement | None
-    """What it is held to: its series' level, or while there is none, the version before."""
+    """What it is held to: its level or the version before, and of both the one that it does worse against."""
     ruling: Ruling
     is_accepted: bool
     previous: "Standing | None"
-    """The one before in its series, on this hardware."""
+    """The one before in its series, if that is of the same work."""
+    is_superseded: bool = False
+    """Whether it is of a nightly, and a later run has a newer one."""
 
     @property
     def is_red(self) -> bool:
-        return self.ruling.verdict != "pass" and not self.is_accepted
+        return self.ruling.verdict != "pass" and not self.is_accepted and not self.is_superseded
 
 
 def all_standings(history: History, threshold: float) -> list[Standing]:
-    """In the history's order."""
+    """Of the benchmarks' present versions, in the history's order."""
     gates = _Gates(history, threshold)
-    return [gates.admit(measurement) for measurement in history.measurements]
-
-
-def latest_standings(standings: list[Standing], hardware: Hardware) -> list[Standing]:
-    """The last of each series on that hardware, by row and then from old Paddle to new."""
-    latest = {
-        (each.measurement.row, each.measurement.stack): each
-        for each in standings
-        if each.measurement.run.hardware == hardware
-    }
-    return sorted(latest.values(), key=lambda each: (each.measurement.row, each.measurement.run.age))
+    standings = [gates.admit(measurement) for measurement in history.measurements]
+    return [each for each in standings if not each.measurement.is_outdated]
 
 
 class _Gates:
     def __init__(self, history: History, threshold: float) -> None:
         self._accepted = history.accepted
         self._threshold = threshold
-        self._levels: dict[Series, dict[Hardware, Measurement]] = defaultdict(dict)
-        self._last_measured: dict[tuple[Row, Hardware], dict[str, Standing]] = defaultdict(dict)
-        self._last: dict[tuple[Series, Hardware], Standing] = {}
+        self._last: dict[Series, Standing] = {}
+        self._levels: dict[tuple[Work, str], dict[Hardware, Measurement]] = defaultdict(dict)
+        """By work and line."""
+        self._predecessors: dict[Work, dict[tuple[str, Hardware], Measurement]] = defaultdict(dict)
+        """The last result of each stack that a newer one may be held to."""
+        self._vetted: set[tuple[Work, str]] = set()
+        """The stacks that have passed against the version before, or were accepted against it."""
+        self._unrecovered: dict[Series, Work] = {}
+        """The series that have a loss, and the work that it was found in."""
 
     def admit(self, measurement: Measurement) -> Standing:
-        series = measurement.row, measurement.stack
-        hardware = measurement.run.hardware
-        reference, ruling = self._judge(measurement)
-        standing = Standing(
-            measurement, reference, ruling, measurement.id in self._accepted, self._last.get((series, hardware))
-        )
-        self._last[series, hardware] = standing
+        series = _series(measurement)
+        previous = self._last.get(series)
+        if previous and _work(previous.measurement) != _work(measurement):
+            previous = None
+        is_vetted = (_work(measurement), measurement.stack) in self._vetted
+        predecessor = None if is_vetted else self._version_before(measurement)
+        reference, ruling = self._judge(measurement, previous, predecessor)
+        standing = Standing(measurement, reference, ruling, measurement.id in self._accepted, previous)
+        self._last[series] = standing
         if measurement.state == "measured":
-            self._last_measured[measurement.row, hardware][measurement.stack] = standing
-            if standing.is_accepted:
-                self._levels[series] = {hardware: measurement}  # other hardware is now held to this build too
-            elif ruling.verdict == "pass":
-                self._levels[series].setdefault(hardware, measurement)
+            self._remember(standing, predecessor)
+        elif standing.is_accepted:
+            self._unrecovered.pop(series, None)
         return standing
 
-    def _judge(self, measurement: Measurement) -> tuple[Measurement | None, Ruling]:
+    def _judge(
+        self, measurement: Measurement, previous: Standing | None, predecessor: Measurement | None
+    ) -> tuple[Measurement | None, Ruling]:
         if measurement.state == "failed":
             return None, Ruling("fail", remark=measurement.error or "")
-        before = self._last_measured[measurement.row, measurement.run.hardware].get(measurement.stack)
         if measurement.state == "skipped":
-            if before and before.is_red:
-                return None, Ruling("inconclusive", remark="it has not recovered, and is now skipped")
-            return None, Ruling("pass")
+            return None, _skip_ruling(previous, predecessor)
         if measurement.metric.limit is not None:
             return None, against_limit(measurement)
-        reference = self._level(measurement) or self._version_before(measurement)
-        if reference is None:
+        lost_in = self._unrecovered.get(_series(measurement))
+        if lost_in not in (None, _work(measurement)):
+            return None, Ruling("inconclusive", remark="the benchmark was edited before it had recovered")
+        rulings = [
+            (reference, against_reference(reference, measurement, self._threshold, was_red=lost_in is not None))
+            for reference in filter(None, [predecessor, self._level(measurement)])
+        ]
+        if not rulings:
             return None, Ruling("pass")
-        ruling = against_reference(reference, measurement, self._threshold)
-        if before and before.is_red and not measurement.remeasurement(reference):
-            ruling = replace(ruling, is_suspect=True)  # a recovery needs the same evidence as the alarm did
-        return reference, ruling
+        return max(rulings, key=lambda each: (_SEVERITY[each[1].verdict], each[1].is_suspect))
+
+    def _remember(self, standing: Standing, predecessor: Measurement | None) -> None:
+        measurement = standing.measurement
+        run = measurement.run
+        work = _work(measurement)
+        if not (standing.is_red and run.is_named_nightly):  # or the next nightly would pass by being as slow
+            self._predecessors[work][measurement.stack, run.hardware] = measurement
+        if standing.is_red:
+            if measurement.metric.limit is None:
+                self._unrecovered.setdefault(_series(measurement), work)
+            return
+        self._unrecovered.pop(_series(measurement), None)
+        if standing.is_accepted:
+            self._levels[work, run.line].clear()  # other hardware is now held to this build too
+        self._levels[work, run.line].setdefault(run.hardware, measurement)
+        if predecessor:
+            self._vetted.add((work, measurement.stack))
 
     def _level(self, measurement: Measurement) -> Measurement | None:
         """On other hardware a level's figure means nothing, but its build can be measured here."""
-        levels = self._levels[measurement.row, measurement.stack]
+        levels = self._levels[_work(measurement), measurement.run.line]
         return levels.get(measurement.run.hardware) or next(iter(levels.values()), None)
 
     def _version_before(self, measurement: Measurement) -> Measurement | None:
-        others = [each.measurement for each in self._last_measured[measurement.row, measurement.run.hardware].values()]
-        older = [each for each in others if _precedes(each.run, measurement.run)]
-        return max(older, key=lambda each: each.run.age, default=None)
+        """From other hardware only where its build can be measured here."""
+        run = measurement.run
+        older = [
+            each
+            for each in self._predecessors[_work(measurement)].values()
+            if _precedes(each.run, run) and (run.record or each.run.hardware == run.hardware)
+        ]
+        return max(older, key=lambda each: (each.run.age, each.run.hardware == run.hardware), default=None)
+
+
+def _work(measurement: Measurement) -> Work:
+    return measurement.row, measurement.metric.version
+
+
+def _series(measurement: Measurement) -> Series:
+    return measurement.row, measurement.run.line, measurement.run.hardware
+
+
+def _skip_ruling(previous: Standing | None, predecessor: Measurement | None) -> Ruling:
+    """asv takes a NaN and a NotImplementedError for a skip, and either may be a fault."""
+    if previous and previous.measurement.state == "skipped":
+        return previous.ruling if previous.is_red else Ruling("pass")
+    if previous:
+        return Ruling("inconclusive", remark="it ran before, and is now skipped or NaN")
+    if predecessor:
+        return Ruling("inconclusive", remark=f"it ran on Paddle {predecessor.stack}, and is skipped or NaN here")
+    return Ruling("pass")
 
 
 def _precedes(old: Run, new: Run) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from zoo.bench.changes import Change, Sample, change_between, machine_speed, plain_change, samples_of, stored_change
 from zoo.bench.history.measurements import Measurement
@@ -11,10 +11,12 @@ from zoo.bench.metrics import Metric
 from zoo.core.statistics import TAIL
 from zoo.core.verdicts import Verdict
 
+DEFAULT_THRESHOLD = 0.1
 DRIFT = 1.4
 """How far past the threshold a timing must be to fail without having taken turns with its reference."""
 _STEADY = 1.02
 """The most by which the processes of a steady sample differ."""
+_OUTSIDE = "the earlier build has lost as much, so the cause is outside the code and packages that the history keeps"
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Ruling:
     verdict: Verdict
     change: Change | None = None
     remark: str = ""
-    """What the figures alone do not say."""
+    """What the figures alone do not say. A report shows it also where the result passes."""
     is_suspect: bool = False
     """Whether measuring both sides again could tell more."""
 
@@ -46,20 +48,27 @@ def against_limit(measurement: Measurement) -> Ruling:
     return Ruling("pass")
 
 
-def against_reference(reference: Measurement, measurement: Measurement, threshold: float) -> Ruling:
+def against_reference(reference: Measurement, measurement: Measurement, threshold: float, was_red: bool) -> Ruling:
+    """A series that `was_red` needs the same evidence for its recovery as for the alarm."""
     floor = floor_of(measurement.metric, threshold)
     again = measurement.remeasurement(reference)
+    if again and again.suspect_broke:
+        return Ruling("fail", remark=f"it broke when it was measured again: {again.error}")
     if again and again.pairs:
-        return _after_remeasuring(reference, measurement, again, floor)
+        return _after_remeasuring(reference, measurement, again, floor, was_red)
     why_not = f"it could not be measured again: {again.error}" if again else "it was not measured again in turns"
     if reference.run.hardware == measurement.run.hardware:
-        return _from_stored(reference, measurement, floor, why_not)
+        ruling = _from_stored(reference, measurement, floor, why_not)
+        remark = why_not if again else ruling.remark
+        return replace(ruling, remark=remark, is_suspect=ruling.is_suspect or was_red)
     if floor == 0 or measurement.run.record is None or measurement.run.is_same_build(reference.run):
-        return Ruling("pass", remark="the first result on this hardware")
-    return Ruling("inconclusive", remark=f"its level is from other hardware, and {why_not}", is_suspect=True)
+        return Ruling("pass")
+    return Ruling("inconclusive", remark=f"it is held to a result from other hardware, and {why_not}", is_suspect=True)
 
 
-def _after_remeasuring(reference: Measurement, measurement: Measurement, again: Remeasurement, floor: float) -> Ruling:
+def _after_remeasuring(
+    reference: Measurement, measurement: Measurement, again: Remeasurement, floor: float, was_red: bool
+) -> Ruling:
     change = change_between(reference, measurement)
     before, after = map(list, zip(*again.pairs, strict=True))
     if change is None:
@@ -71,29 +80,43 @@ def _after_remeasuring(reference: Measurement, measurement: Measurement, again: 
         return Ruling("inconclusive", change, f"{len(again.pairs)} pairs of processes did not decide it")
     if reference.run.hardware != measurement.run.hardware:
         return Ruling("pass", change)
-    return _reference_today(reference, measurement, Sample(before, again.control), floor) or Ruling("pass", change)
+    today = Sample(before, again.control)
+    return _shared_loss(reference, measurement, today, floor, was_red) or Ruling("pass", change)
 
 
-def _reference_today(reference: Measurement, measurement: Measurement, today: Sample, floor: float) -> Ruling | None:
-    """The two builds are alike. If both are worse than the stored level, is the machine the reason?"""
-    remark = "the earlier build has lost as much, so the cause is outside the code and packages that the history keeps"
+def _shared_loss(
+    reference: Measurement, measurement: Measurement, today: Sample, floor: float, was_red: bool
+) -> Ruling | None:
+    """The two builds are alike. Is the earlier one `today` worse than it was, by more than the machine explains?"""
     metric = measurement.metric
     stored, candidate = samples_of(reference, measurement)
     if min(*stored.values, *today.values) <= 0:
         is_worse = _is_worse_by_difference(metric, list(stored.values), list(today.values), floor)
-        return Ruling("fail", remark=remark) if is_worse else None
+        return Ruling("fail", remark=_OUTSIDE) if is_worse else None
     if not candidate.control:
         today = Sample(today.values, [])
     assert measurement.run.record is not None
     change = stored_change(metric, stored, today, tail=TAIL / len(measurement.run.record.rows))
-    loss = max(change.ratio, plain_change(metric, stored, today).ratio)
-    if not _is_noisy(metric, stored, today):
-        return Ruling("fail", change, remark) if loss < floor else None
-    if loss >= floor or change.high is None or change.high >= floor:
+    plain = plain_change(metric, stored, today).ratio
+    if plain >= floor:
         return None
+    if not _is_noisy(metric, stored, today):
+        return Ruling("fail", change, _OUTSIDE)
+
     speed = machine_speed(stored, today)
-    is_clear = speed is not None and loss / speed < floor and _is_steady(stored) and _is_steady(today)
-    return Ruling("fail" if is_clear or loss < floor / DRIFT else "inconclusive", change, remark)
+    by_machine = min(1, speed or 1)
+    unexplained = plain / by_machine
+    high = math.inf if change.high is None else change.high
+    is_steadily_worse = _is_steady(stored) and _is_steady(today) and high < floor
+    if unexplained >= floor:  # but a steady time does not feel the machine, so the control may not be the reason
+        return Ruling("inconclusive", change, _OUTSIDE) if is_steadily_worse else None
+    is_apart = all(metric.loss(old, new) > 0 for old in stored.values for new in today.values)
+    if speed is not None and is_apart and (is_steadily_worse or unexplained < floor / DRIFT):
+        return Ruling("fail", change, _OUTSIDE)
+    unexplained_high = high if change.evidence == "by the control" else high / by_machine
+    if was_red or unexplained_high < floor:
+        return Ruling("inconclusive", change, _OUTSIDE)
+    return Ruling("pass", change, f"both builds are at {change.text()} of the stored level, which may be noise")
 
 
 def _from_stored(reference: Measurement, measurement: Measurement, floor: float, why_not: str) -> Ruling:

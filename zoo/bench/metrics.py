@@ -14,6 +14,7 @@ from checkpoints.recipe import Record
 from zoo.core.agreement import TOLERANCE
 
 _SELF_EXPLAINING = ("pipeline", "loader", "model", "mode", "job", "protocol")
+_TIME_OR_RATE = re.compile(r"(.*(/| per ))?((milli|micro|nano)?sec(ond)?s?|[mnuµ]?s|min(ute)?s?)", re.IGNORECASE)
 _CLIPS = {"tsm": "clips", "video": "clips"}
 _DECLARED_FOR_FORMAT_1: dict[str, dict[str, object]] = {
     # The built-in suite of a history in format 1 declared nothing itself.
@@ -76,8 +77,8 @@ class Metric(Record):
 
     @property
     def follows_machine(self) -> bool:
-        """Whether it is a time, which a slower machine makes longer."""
-        return self.unit == "seconds"
+        """Whether its declared unit is a time or a rate, which a slower machine makes worse."""
+        return bool(_TIME_OR_RATE.fullmatch(self.unit))
 
     def rows(self) -> list[Row]:
         return [Row(self.name, parameters) for parameters in product(*self.params)]
@@ -119,9 +120,9 @@ class Metric(Record):
 
 
 def compile_selection(pattern: str | None) -> re.Pattern[str]:
-    """For --select, which is searched for in a row's text."""
+    """For --select, which is searched for in a row's text, as a pattern and as it stands."""
     try:
-        return re.compile(pattern or "")
+        return re.compile(f"{pattern}|{re.escape(pattern)}" if pattern else "")
     except re.error as error:
         raise ZooError(f"--select {pattern!r} is not a valid pattern: {error}") from None
 

@@ -15,6 +15,7 @@ from zoo.runtime.workers import Worker
 
 Outcome = float | ZooError
 """A row's value in one process, NaN if it was skipped, or why it failed."""
+_CONTROL_STEPS = 2
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ class Group:
 @dataclass(frozen=True)
 class Round:
     outcomes: dict[Build, dict[Row, Outcome]]
-    control: float | None
-    """Its seconds, if anything was timed."""
+    control: float
+    """Its seconds."""
 
 
 def groups_of(build: Build, rows: Iterable[Row]) -> list[Group]:
@@ -63,11 +64,14 @@ def run_round(builds: Sequence[Build], group: Group, control: Timer, seconds: fl
     with ExitStack() as resources:
         contestants = [_Contestant(build, group, resources) for build in builds]
         timers: list[Timer] = [each.time_step for each in contestants if each.is_timed]
-        control_seconds = None
         if timers:
             *_, control_times = take_turns([*timers, control], seconds * len(timers))
-            control_seconds = typical(control_times)
-        return Round({each.build: each.finish() for each in contestants}, control_seconds)
+            outcomes = {each.build: each.finish() for each in contestants}
+        else:  # a value that comes from one call can only have the control before and after it
+            control_times = [control() for _ in range(_CONTROL_STEPS)]
+            outcomes = {each.build: each.finish() for each in contestants}
+            control_times += [control() for _ in range(_CONTROL_STEPS)]
+        return Round(outcomes, typical(control_times))
 
 
 class _Contestant:
@@ -92,7 +96,8 @@ class _Contestant:
             return
         self._timeout = self.build.timeout(benchmark)
         self._process = resources.enter_context(self.build.process(self.build.cache_folder(benchmark)))
-        if self._process.ask("set_up", str(benchmark.suite), lead.benchmark, lead.parameters, seconds=self._timeout):
+        place = benchmark.metric.rows().index(lead)
+        if self._process.ask("set_up", str(benchmark.suite), lead.benchmark, place, seconds=self._timeout):
             self.is_timed = benchmark.metric.type == "time"
         else:
             self._ended_with = math.nan
@@ -115,7 +120,7 @@ class _Contestant:
             outcomes[row] = self._ask("track", row.benchmark.rpartition(".")[2])
         if self._process.is_running():
             try:
-                self.build.loaded_files |= self._process.ask("tear_down", seconds=self._timeout)
+                self.build.note_loaded(*self._process.ask("tear_down", seconds=self._timeout))
             except ZooError as error:
                 outcomes[self._group.lead] = error
         return outcomes

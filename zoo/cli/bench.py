@@ -10,10 +10,10 @@ app = Typer(
     no_args_is_help=True, help="Benchmarks: across Paddle versions with asv, and against peers.", rich_markup_mode=None
 )
 _FOLDER = Path("runs/bench")
-Machine = Annotated[str | None, Option(help="A name for this machine's results.", show_default="its hardware's")]
-Select = Annotated[str | None, Option(help="Only the benchmarks that match this pattern.")]
+Machine = Annotated[str | None, Option(help="Whose results to take.", show_default="the machine that ran last")]
+Select = Annotated[str | None, Option(help="Only the benchmarks whose name holds this text or regular expression.")]
 Threshold = Annotated[float, Option(help="The loss against a benchmark's level that fails, as a fraction.")]
-Folder = Annotated[Path, Argument(metavar="[DIR]", help="From `zoo bench run`, or .asv from `asv run`.")]
+Folder = Annotated[Path, Argument(metavar="[DIR]", help="From `zoo bench run`, or above `asv run`'s results.")]
 
 
 @app.command()
@@ -25,7 +25,9 @@ def run(
     index: options.Index = None,
     quick: Annotated[bool, Option("--quick", help="Fewer and smaller cases: a few minutes for each version.")] = False,
     select: Select = None,
-    suite: Annotated[Path | None, Option(help="Your own asv benchmarks, in place of ours.")] = None,
+    suite: Annotated[
+        Path | None, Option(help="Your own asv benchmarks, in place of ours; --card adds to them.")
+    ] = None,
     code: Annotated[
         list[Path] | None, Option(help="A package or module that your suite measures, to keep with it. Repeatable.")
     ] = None,
@@ -36,7 +38,9 @@ def run(
     ] = None,
     processes: Annotated[int | None, Option(help="For each benchmark.", show_default="5, or 3 with --quick")] = None,
     threshold: Threshold = 0.1,
-    machine: Machine = None,
+    machine: Annotated[
+        str | None, Option(help="A name for this machine's results.", show_default="its hardware's")
+    ] = None,
     out: Annotated[Path, Option(help="The folder that keeps the history.")] = _FOLDER,
     as_json: options.Json = False,
 ) -> None:

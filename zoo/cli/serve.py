@@ -53,12 +53,12 @@ def run(
                 )
             )
         urls = {protocol: server.endpoints.url(protocol) for protocol in ("http", "grpc", "metrics")}
-        if as_json:
-            show_json(urls)
-        else:
-            show(f"ready: {' '.join(urls.values())}/metrics")
         try:
-            with suppress(KeyboardInterrupt):
+            with suppress(KeyboardInterrupt):  # from before "ready", which a caller may answer with one at once
+                if as_json:
+                    show_json(urls)
+                else:
+                    show(f"ready: {' '.join(urls.values())}/metrics")
                 server.wait()
         except ZooError as error:
             say(f"error: {error}")

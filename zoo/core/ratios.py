@@ -24,6 +24,7 @@ Pair = tuple[float, float]
 LOOKS = (3, 5, 8, 12, 18, 27)
 """The numbers of pairs after which `decide` looks at the interval. The error rate is shared among them."""
 _SECONDS_PER_PAIR = 4
+_LARGEST_LOGARITHM = 700
 
 
 @dataclass(frozen=True)
@@ -64,13 +65,18 @@ def speed_ratio(pairs: Sequence[Pair], below: float = TAIL, above: float = TAIL)
     logarithms = [math.log(baseline / candidate) for baseline, candidate in pairs]
     low, high = mean_interval(logarithms, below, above)
     return Ratio(
-        ratio=math.exp(statistics.fmean(logarithms)),
-        low=math.exp(low),
-        high=math.exp(high),
+        ratio=bounded_exp(statistics.fmean(logarithms)),
+        low=bounded_exp(low),
+        high=bounded_exp(high),
         pairs=len(pairs),
         baseline_per_second=1 / statistics.geometric_mean(baseline for baseline, _ in pairs),
         candidate_per_second=1 / statistics.geometric_mean(candidate for _, candidate in pairs),
     )
+
+
+def bounded_exp(logarithm: float) -> float:
+    """Infinite where math.exp would overflow, as at the end of a very wide interval."""
+    return math.exp(logarithm) if logarithm < _LARGEST_LOGARITHM else math.inf
 
 
 def process_pairs(baseline: Side, candidate: Side, seconds: float) -> Iterator[Pair]:

@@ -78,13 +78,13 @@ class Stack:
         return self
 
     def newest(self) -> "Stack":
-        """An open requirement, such as paddlepaddle>=3.4.0.dev0, pinned to the newest version that meets it today.
+        """A series or an open requirement, such as 3.3 or paddlepaddle>=3.4.0.dev0, pinned to its newest version today.
 
         Environments are kept by their requirement, so an open one would stay at the version that it first got.
         """
-        if self.paddle == CURRENT or self._is_bare_version() or self.paddle.endswith(".whl"):
+        if self.paddle == CURRENT or self.paddle.endswith(".whl"):
             return self
-        wanted = _parsed(self.paddle)
+        wanted = _parsed(self.requirements()[0])
         is_pinned = any(each.operator in ("==", "===") and "*" not in each.version for each in wanted.specifier)
         if is_pinned or wanted.url:
             return self

@@ -66,9 +66,45 @@ def test_a_new_paddle_is_held_to_the_one_before_until_accepted(old, new):
     assert zoo.bench_report(FOLDER).verdict == "measured"
 
 
-def test_a_nightly_as_slow_as_a_red_one_before_it_leaves_the_report_red():
-    for day, seconds in enumerate([1, 3, 3], 1):
-        write_run(day, {TIME: seconds}, paddle=f"3.4.0.dev2026030{day}")
+def nightly_verdicts(costs):
+    seen = []
+    for day, cost in enumerate(costs, 1):
+        write_run(day, {TRACK: cost}, paddle=f"3.4.0.dev202603{day:02}")
+        seen.append(zoo.bench_report(FOLDER).verdict)
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("costs", "red_days"),
+    [([1, 3, 3, 1], [2, 3]), ([1, 1.08, 1.08**2, 1.08**3], [3, 4]), ([1, 0.5, 1, 1, 0.5], [3, 4])],
+)
+def test_named_nightlies_are_held_to_their_level_and_to_the_last_sound_one(costs, red_days):
+    assert [day for day, verdict in enumerate(nightly_verdicts(costs), 1) if verdict != "measured"] == red_days
+
+
+def test_a_version_that_ran_first_is_held_to_an_older_one_that_comes_later():
+    write_run(1, {TIME: 3}, paddle="3.3")
+    for day in (2, 3):
+        write_run(day, {TIME: 1}, paddle="3.2")
+        write_run(day, {TIME: 3}, paddle="3.3")
+        (problem,) = zoo.bench_report(FOLDER).problems
+        assert problem.startswith("suite.time_work on 3.3 fell to 0.33x of Paddle 3.2")
+
+
+def test_editing_a_red_benchmark_does_not_clear_it():
+    assert verdicts(TRACK, [1, 2]) == ["measured", "fail"]
+    declare(TRACK, version="2")
+    assert verdicts(TRACK, [2, 2], first_day=3) == ["inconclusive"] * 2
+    zoo.bench_accept(FOLDER)
+    assert verdicts(TRACK, [2, 3], first_day=5) == ["measured", "fail"]
+
+
+def test_an_acceptance_is_of_one_result_and_not_of_its_commit():
+    write_run(1, {TRACK: 1})
+    accepted = write_run(2, {TRACK: 2}, commit="b" * 40)
+    zoo.bench_accept(FOLDER)
+    accepted.unlink()
+    write_run(3, {TRACK: 20}, commit="b" * 40)
     assert zoo.bench_report(FOLDER).verdict == "fail"
 
 
@@ -99,11 +135,13 @@ def test_a_broken_benchmark_cannot_be_accepted_while_it_still_runs():
     assert zoo.bench_accept(FOLDER).still_failing == ["suite.time_work on 3.3"]
     assert zoo.bench_report(FOLDER).verdict == "fail"
     write_run(3, {TRACK: 1})
-    zoo.bench_accept(FOLDER)
+    assert zoo.bench_accept(FOLDER).still_failing == ["suite.time_work on 3.3"]
+    assert "if it is gone for good" in zoo.bench_report(FOLDER).reason
+    zoo.bench_accept(FOLDER, select="time_work")
     assert zoo.bench_report(FOLDER).verdict == "measured"
 
 
-def test_neither_a_skip_nor_a_run_of_other_rows_clears_a_regression():
+def test_a_plain_asv_run_of_other_rows_clears_no_regression():
     assert verdicts(TIME, [1, 2, math.nan]) == ["measured", "fail", "fail"]
     assert verdicts(TRACK, [1], first_day=4) == ["fail"]
 

@@ -4,6 +4,8 @@ import statistics
 from collections import Counter
 from itertools import count
 
+import pytest
+
 from tests.simulation import NoisyMachine
 from zoo.bench.gates import all_standings
 from zoo.bench.history.hardware import Hardware
@@ -23,7 +25,9 @@ HISTORIES = 60
 class SimulatedHistory:
     """Every run has other code, so no suspect is spared for being the same build."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, unit="seconds", keeps_code=True):
+        self._unit = unit
+        self._keeps_code = keeps_code
         self._machine = NoisyMachine(seed)
         self._measurements = []
         self._costs = {}
@@ -50,7 +54,7 @@ class SimulatedHistory:
         run = Run(commit=commit, date=0, column=Column("current"), machine="m", hardware=hardware, record=record)
         for row in ROWS:
             values = [each[row][0] for each in rounds]
-            metric = Metric(name=row.benchmark, type="time", unit="seconds")
+            metric = Metric(name=row.benchmark, unit=self._unit)
             value = statistics.median(values)
             self._measurements.append(
                 Measurement(run=run, row=row, metric=metric, started=0, state="measured", value=value, processes=values)
@@ -60,7 +64,7 @@ class SimulatedHistory:
         return self._standings()
 
     def _standings(self):
-        return all_standings(History(self._measurements, frozenset(), frozenset()), threshold=0.1)[-len(ROWS) :]
+        return all_standings(History(self._measurements, frozenset()), threshold=0.1)[-len(ROWS) :]
 
     def _round(self, costs, steps):
         """A value for each cost, and last the control's."""
@@ -74,7 +78,8 @@ class SimulatedHistory:
 
         def pairs():
             while True:
-                before, after, control = self._round([self._costs[side.run.commit][side.row] for side in sides], 8)
+                builds = sides if self._keeps_code else [suspect.measurement] * 2
+                before, after, control = self._round([self._costs[each.run.commit][each.row] for each in builds], 8)
                 again.pairs.append((before, after))
                 again.control.append(control)
                 yield before, after
@@ -83,8 +88,8 @@ class SimulatedHistory:
         return again
 
 
-def second_runs(**changes):
-    histories = list(map(SimulatedHistory, range(HISTORIES)))
+def second_runs(unit="seconds", **changes):
+    histories = [SimulatedHistory(seed, unit) for seed in range(HISTORIES)]
     for history in histories:
         history.run()
     return [history.run(**changes) for history in histories]
@@ -101,8 +106,9 @@ def test_unchanged_code_raises_no_alarm_and_its_intervals_hold_1():
     assert statistics.fmean(each.low <= 1 <= each.high for each in changes) >= 0.95
 
 
-def test_a_machine_at_half_its_speed_raises_no_alarm():
-    assert [red_rows(run) for run in second_runs(machine_costs=2)] == [{}] * HISTORIES
+@pytest.mark.parametrize("unit", ["seconds", "ms", "unit"])
+def test_a_machine_at_half_its_speed_raises_no_alarm(unit):
+    assert [red_rows(run) for run in second_runs(unit, machine_costs=2)] == [{}] * HISTORIES
 
 
 def test_a_slowdown_of_a_fifth_is_caught_alone_even_on_a_faster_machine():
@@ -114,3 +120,10 @@ def test_a_creep_is_caught_by_its_fifth_step():
     for history in map(SimulatedHistory, range(15)):
         *_, fifth = (history.run(1.05**step) for step in range(6))
         assert red_rows(fifth) == {ROWS[0]: "fail"}
+
+
+def test_a_large_loss_from_outside_the_kept_code_is_red_and_stays_so():
+    histories = [SimulatedHistory(seed, keeps_code=False) for seed in range(HISTORIES)]
+    runs = [[history.run(cost)[0].is_red for cost in (1, 2, 2)] for history in histories]
+    assert runs.count([False, True, True]) >= 0.9 * HISTORIES
+    assert [False, True, False] not in runs

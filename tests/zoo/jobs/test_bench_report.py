@@ -103,6 +103,19 @@ def test_a_benchmark_of_a_new_version_says_that_nothing_holds_it():
     assert any("its history starts anew" in change for change in report.changes)
 
 
+def test_a_users_own_report_beside_asvs_results_is_not_replaced():
+    write_run(1, {TIME: 1})
+    (FOLDER / "report.md").write_text("mine")
+    assert "report.md, which no report wrote" in refusal("bench", "report", FOLDER)
+    assert (FOLDER / "report.md").read_text() == "mine"
+
+
+def test_a_row_is_selected_by_its_name_as_it_stands():
+    declare_row(MODEL, model="resnet50", batch=1)
+    write_run(1, {MODEL: 1, TIME: 1})
+    assert zoo.bench_accept(FOLDER, select=f"{MODEL}('resnet50', 1)").accepted == ["predictor resnet50 batch=1 on 3.3"]
+
+
 def test_refusals():
     assert "holds no benchmark results" in refusal("bench", "report")
     write_run(1, {TIME: 1})

@@ -86,6 +86,69 @@ def test_a_loss_from_outside_the_kept_code_is_not_cleared_by_measuring_again():
     assert "outside the code" in problem
 
 
+BY_PATH = """
+    import os, sys
+    sys.path.insert(0, os.path.join(os.path.dirname(__file__), "../src"))
+    import library
+
+    def track_cost():
+        return library.COST
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("code", [["src"], ["src/library.py"], []])
+def test_code_that_the_suite_imports_by_its_path_is_kept_or_else_named(code):
+    write_suite(BY_PATH)
+    Path("src").mkdir()
+    Path("src/library.py").write_text("COST = 1")
+    assert any("does not keep library" in change for change in run(code=code).changes) == (not code)
+    Path("src/library.py").write_text("COST = 2.0")
+    report = run(code=code)
+    (gate,) = report.gates
+    assert (gate.verdict, gate.ratio, gate.evidence) == ("fail", 0.5, "measured again" if code else "as stored")
+    assert "outside the code" not in report.reason
+    assert ("name library with --code" in report.reason) == (not code)
+
+
+@pytest.mark.slow
+def test_a_value_that_turns_nan_is_red_until_accepted_and_a_deleted_row_leaves_the_table():
+    suite = """
+        def track_accuracy():
+            return float("{}")
+
+        track_accuracy.version, track_accuracy.better, track_accuracy.limit = "1", "higher", 0.7
+    """
+    write_suite(suite.format(0.76) + "\n        def track_old(): return 1")
+    run()
+    write_suite(suite.format("nan"))
+    for _ in range(2):
+        assert run().problems == ["mine.track_accuracy on current: it ran before, and is now skipped or NaN"]
+    assert zoo.bench_accept("history").accepted == ["mine.track_accuracy on current"]
+    report = run()
+    assert (report.verdict, values(report)) == ("measured", {"mine.track_accuracy": "skipped"})
+
+
+def test_hidden_files_stay_out_of_the_history_and_a_parameter_needs_no_steady_repr():
+    write_suite("""
+        def track_size(letters): return len(letters)
+        track_size.params = [[frozenset("abcdefgh")]]
+    """)
+    Path("suite/.env").write_text("TOKEN=1")
+    assert list(values(run()).values()) == [8]
+    kept = subprocess.check_output(["git", "--git-dir=history/code.git", "ls-tree", "-r", "main:suite"], text=True)
+    assert ("mine.py" in kept, ".env" in kept) == (True, False)
+
+
+def test_other_data_of_the_same_name_is_refused():
+    write_suite("def track_cost(): return 1")
+    for folder in ("a/val", "b/val"):
+        Path(folder).mkdir(parents=True)
+    run(data="a/val")
+    with pytest.raises(zoo.ZooError, match="a/val, which is named like"):
+        run(data="b/val")
+
+
 @pytest.mark.slow
 def test_any_asv_suite_runs_and_each_failure_is_its_own():
     write_suite("""
@@ -258,6 +321,7 @@ def test_nothing_outlives_a_killed_run(tmp_path, monkeypatch):
         ("def time_a(): pass", {"select": "b$"}, "matches no benchmark; there are mine.time_a"),
         ("", {"select": "("}, "not a valid pattern"),
         ("", {"suite": "nowhere"}, "is not a folder"),
+        ("", {"suite": "empty"}, "holds no Python file"),
         ("", {"code": ["nowhere.py"]}, "does not exist"),
         ("", {"processes": 1}, "must be from 2 to 100"),
         ("", {"device": "xpu"}, "is cpu or gpu"),
@@ -265,6 +329,7 @@ def test_nothing_outlives_a_killed_run(tmp_path, monkeypatch):
 )
 def test_a_refusal_leaves_no_history(source, options, message):
     write_suite(source)
+    Path("empty").mkdir()
     with pytest.raises(zoo.ZooError, match=message):
         run(**options)
     assert not Path("history").exists()

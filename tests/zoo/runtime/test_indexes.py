@@ -63,8 +63,16 @@ def test_an_open_requirement_follows_the_index(index):
     assert nightly.newest().paddle == "paddlepaddle==92.0.0.dev20260309"
 
 
+def test_a_series_follows_its_patches(index):
+    series = zoo.Stack("91.0", index=str(index))
+    assert series.newest().paddle == "91.0.0"
+    write_wheel(index / "paddlepaddle", "91.0.1")
+    write_page(index / "paddlepaddle")
+    assert series.newest().paddle == "91.0.1"
+
+
 def test_what_is_not_open_stays_as_it_is():
-    for name in ("current", "3.2", "3.3.1", "paddlepaddle==3.3.1", str(write_wheel(Path("wheels"), "1.0"))):
+    for name in ("current", "3.3.1", "paddlepaddle==3.3.1", str(write_wheel(Path("wheels"), "1.0"))):
         assert zoo.Stack(name).newest() == zoo.Stack(name)
 
 

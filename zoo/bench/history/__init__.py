@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from pydantic import ValidationError
 
 from checkpoints.atomic import write_text
 from checkpoints.errors import ZooError
@@ -70,4 +71,7 @@ def refusing_damage(file: Path) -> Iterator[None]:
         yield
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         cause = " ".join(f"{type(error).__name__}: {error}".split())
+        if isinstance(error, ValidationError):
+            first = error.errors()[0]
+            cause = " ".join([*map(str, first["loc"]), first["msg"]])
         raise ZooError(f"{file} is damaged, or not a result file of asv or of `zoo bench`: {cause:.300}") from None

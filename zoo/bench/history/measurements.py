@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -17,6 +17,7 @@ from zoo.runtime.environments import CURRENT
 
 RunState = Literal["measured", "skipped", "failed"]
 DATA_VARIABLE = "ZOO_BENCH_DATA"
+NIGHTLIES = "nightlies"
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,17 @@ class Run:
         is_unknown = self.paddle_version is None
         return is_unknown, self.paddle_version or unknown, self.dali_version or unknown, self.column.name
 
+    @cached_property
+    def is_named_nightly(self) -> bool:
+        """Whether the column names one nightly, so that the next one will have another name."""
+        named = _version_in(Path(self.column.paddle).name)
+        return bool(named and named.is_devrelease and not re.search(r"[<>~!]", self.column.paddle))
+
+    @cached_property
+    def line(self) -> str:
+        """The name of the series that it adds to: its column's, but named nightlies share one."""
+        return replace(self.column, paddle=NIGHTLIES).name if self.is_named_nightly else self.column.name
+
     def software(self) -> str:
         """Such as "Paddle 3.3.1, DALI 2.4.0, code 1a2b3c4d"."""
         packages = self.packages
@@ -107,7 +119,8 @@ class Run:
     def is_same_build(self, other: "Run") -> bool:
         if not (self.record and self.packages and other.record and other.packages):
             return False
-        return self.record.tree == other.record.tree and self.packages.used == other.packages.used
+        same_packages = (self.packages.used, self.packages.unkept) == (other.packages.used, other.packages.unkept)
+        return same_packages and self.record.tree == other.record.tree
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -123,6 +136,8 @@ class Measurement:
     """NaN unless measured."""
     processes: list[float]
     """A value from each process. A plain `asv run` does not keep them apart, so it counts as one process."""
+    is_outdated: bool = False
+    """Whether its benchmark has another version today."""
 
     @property
     def stack(self) -> str:
@@ -130,7 +145,10 @@ class Measurement:
 
     @cached_property
     def id(self) -> ResultId:
-        return ResultId(commit=self.run.commit, stack=self.stack, row=str(self.row), hardware=str(self.run.hardware))
+        run = self.run
+        return ResultId(
+            commit=run.commit, stack=self.stack, row=str(self.row), hardware=str(run.hardware), started=self.started
+        )
 
     @property
     def control(self) -> list[float]:

@@ -25,12 +25,16 @@ class History:
     measurements: list[Measurement]
     """Oldest commit first, and within a commit the oldest Paddle."""
     accepted: frozenset[ResultId]
-    restarted: frozenset[str]
-    """The benchmarks that have results of another version of theirs, which are left out."""
+
+    @property
+    def restarted(self) -> frozenset[str]:
+        """The benchmarks that have results of another version of theirs."""
+        return frozenset(each.row.benchmark for each in self.measurements if each.is_outdated)
 
     def hardware_of(self, machine: str | None) -> Hardware:
         """That of the last run under a machine's name, or by default of the last run."""
-        by_time = [each.run for each in sorted(self.measurements, key=lambda each: each.started)]
+        in_order = sorted(self.measurements, key=lambda each: each.started)
+        by_time = [each.run for each in in_order if not each.is_outdated]
         by_name = {name: run.hardware for run in by_time for name in (run.machine, run.hardware.name)}
         if machine is not None and machine not in by_name:
             raise ZooError(f"the history has no results from {machine}, only from {', '.join(sorted(by_name))}")
@@ -41,26 +45,24 @@ def read_history(folder: Path) -> History:
     check_format(folder)
     if not (folder / SUITE).is_file():
         raise ZooError(
-            f"{folder} holds no benchmark results: `zoo bench run` makes them, and `asv run` puts its own in .asv"
+            f"{folder} holds no benchmark results, since it has no {SUITE}: `zoo bench run` makes them. For those "
+            "of `asv run`, name the folder above its results_dir"
         )
     with refusing_damage(folder / SUITE):
         metrics = {name: parse_metric(name, entry) for name, entry in read_suite(folder).items()}
     records = read_records(folder)
     measurements: list[Measurement] = []
-    restarted: set[str] = set()
     for file, stored, hardware in result_files(folder):
         with refusing_damage(file):
             run = _run(stored, hardware, records)
             for name, values in stored["results"].items():
                 columns = dict(zip(stored["result_columns"], values, strict=False))
-                if name in metrics and columns.get("version") == metrics[name].version:
+                if name in metrics:
                     measurements += _measurements(run, metrics[name], columns)
-                elif name in metrics:
-                    restarted.add(name)
-    if not measurements:
+    if all(each.is_outdated for each in measurements):
         raise ZooError(f"{folder} holds no results for the present benchmarks")
     ordered = _without_unselected(_in_order(folder, measurements))
-    return History(ordered, frozenset(read_accepted(folder)), frozenset(restarted))
+    return History(ordered, frozenset(read_accepted(folder)))
 
 
 def read_suite(folder: Path) -> dict[str, dict[str, Any]]:
@@ -105,6 +107,9 @@ def _run(stored: dict[str, Any], hardware: Hardware, records: Mapping[str, RunRe
 def _measurements(run: Run, metric: Metric, columns: dict[str, Any]) -> Iterator[Measurement]:
     if math.prod(map(len, columns["params"])) > MOST_ROWS:
         raise ValueError(f"{metric.name} has over {MOST_ROWS:,} combinations of parameters")
+    is_outdated = columns.get("version") != metric.version
+    if is_outdated:
+        metric = metric.model_copy(update={"version": str(columns.get("version"))})
     samples = dict(enumerate(columns.get("samples") or []))
     for place, reprs in enumerate(product(*columns["params"])):
         row = Row(metric.name, tuple(map(str, reprs)))
@@ -122,6 +127,7 @@ def _measurements(run: Run, metric: Metric, columns: dict[str, Any]) -> Iterator
             state=state,
             value=value,
             processes=list(map(_finite, by_process or [value])) if state == "measured" else [],
+            is_outdated=is_outdated,
         )
 
 

@@ -20,6 +20,8 @@ class Settings(Record):
     data: Path | None = None
     suite: Path | None = None
     """Where the user's own suite lay."""
+    cards: tuple[str, ...] = ()
+    """The names of the user's own."""
 
 
 class Packages(Record):
@@ -33,6 +35,8 @@ class Packages(Record):
     """A requirement for each package that the zoo needs or a benchmark loaded, by its name."""
     versions: dict[str, str]
     """Of the same packages."""
+    unkept: dict[str, str] = Field(default_factory=dict)
+    """A digest of each loaded module that is neither in a package nor in the history, as in an editable install."""
 
 
 class ResultId(Record):
@@ -42,6 +46,8 @@ class ResultId(Record):
     stack: str
     row: str
     hardware: str
+    started: float
+    """A plain `asv run` may measure a commit anew."""
 
 
 class Remeasurement(Record):
@@ -55,6 +61,8 @@ class Remeasurement(Record):
     """The reference's value and the suspect's, from each pair of processes."""
     control: list[Seconds] = Field(default_factory=list)
     error: str | None = None
+    suspect_broke: bool = False
+    """Whether the error is the suspect's own."""
 
 
 class RunRecord(Record):
@@ -62,13 +70,14 @@ class RunRecord(Record):
     tree: str
     """git's hash of the code, which is the same for two runs of the same code."""
     settings: Settings
+    select: str | None = None
     rows: list[str]
     """Those that were selected. asv files the others as skipped."""
     packages: dict[str, Packages]
     """By the name of the stack."""
     control_name: str
     control: dict[str, list[Seconds]]
-    """For each timed row, the control's seconds beside each of its processes."""
+    """For each row, the control's seconds beside each of its processes."""
     errors: dict[str, dict[str, str]]
     """By stack and row, why a benchmark failed."""
     remeasurements: list[Remeasurement] = Field(default_factory=list)

@@ -16,10 +16,13 @@ from zoo.runtime.processes import run_program
 _NOT_RECORDED = "'not recorded'"
 
 
+def check_publishable(folder: Path) -> None:
+    if not (folder / CODE).exists():
+        raise ZooError(f"{folder} has no {CODE}: for the results of a plain `asv run`, `asv publish` makes the site")
+
+
 def publish_site(folder: Path) -> None:
     """Write it into the history's html folder."""
-    if not (folder / CODE).exists():
-        raise ZooError(f"{folder} is from a plain `asv run`, so `asv publish` makes its site")
     folder = folder.absolute()
     with tempfile.TemporaryDirectory(prefix="zoo-site-") as scratch:
         _file_by_hardware(folder, Path(scratch))

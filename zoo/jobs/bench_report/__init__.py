@@ -3,15 +3,17 @@
 from pathlib import Path
 
 from checkpoints.errors import ZooError
-from zoo.bench.gates import Standing, all_standings, latest_standings
+from zoo.bench.gates import Standing, all_standings
 from zoo.bench.history import DEFAULT_FOLDER
 from zoo.bench.history.measurements import Measurement
 from zoo.bench.history.reading import read_history
-from zoo.bench.history.site import publish_site
+from zoo.bench.history.site import check_publishable, publish_site
+from zoo.bench.judging import DEFAULT_THRESHOLD
+from zoo.bench.latest import latest_standings
 from zoo.core.verdicts import Judgement, check_fraction, combine
 from zoo.jobs.bench_report.bottlenecks import bottlenecks
 from zoo.jobs.bench_report.cells import cell, gate_result, names_of
-from zoo.jobs.bench_report.files import write_files
+from zoo.jobs.bench_report.files import refuse_foreign_files, write_files
 from zoo.jobs.bench_report.result import BenchReport
 from zoo.jobs.bench_report.sentences import other_changes, problem
 from zoo.jobs.bench_report.trends import shown_runs, trends_of
@@ -24,7 +26,7 @@ def bench_report(
     *,
     baseline: str | None = None,
     machine: str | None = None,
-    threshold: float = 0.1,
+    threshold: float = DEFAULT_THRESHOLD,
     site: bool = False,
 ) -> BenchReport:
     """Judge a history, and write report.html, report.md, report.csv and ratios.png into it.
@@ -41,16 +43,20 @@ def bench_report(
         its limit or a result has regressed, "inconclusive" if one may have, and else "measured".
 
     Raises:
-        ZooError: The folder holds no readable results, or none of that baseline or machine.
+        ZooError: The folder holds no readable results, or none of that baseline or machine, or the report would
+            replace a file of yours.
     """
     check_fraction("--threshold", threshold)
     folder = Path(folder)
     history = read_history(folder)
+    refuse_foreign_files(folder)
+    if site:
+        check_publishable(folder)
     hardware = history.hardware_of(machine)
     standings = [each for each in all_standings(history, threshold) if each.measurement.run.hardware == hardware]
     latest = latest_standings(standings, hardware)
     measurements = [each.measurement for each in latest]
-    names = names_of(measurements)
+    names = names_of(each.measurement for each in standings) | names_of(measurements)
     versions = _versions(standings)
     baseline = baseline or next(iter(versions))
     if baseline not in versions:
@@ -58,9 +64,9 @@ def bench_report(
 
     at_baseline = {each.row: each for each in measurements if each.stack == baseline}
     red = sorted((each for each in latest if each.is_red), key=lambda each: each.ruling.verdict != "fail")
-    problems = [Judgement(each.ruling.verdict, problem(names[each.measurement.row], each)) for each in red]
-    judgement = combine([_all_is_well(latest, versions, baseline), *problems], most_reasons=PROBLEMS_IN_REASON)
     last_run = [each for each in latest if each.measurement.run.commit == standings[-1].measurement.run.commit]
+    problems = [Judgement(each.ruling.verdict, problem(names[each.measurement.row], each, last_run)) for each in red]
+    judgement = combine([_all_is_well(latest, versions, baseline), *problems], most_reasons=PROBLEMS_IN_REASON)
     report = BenchReport(
         verdict=judgement.verdict,
         reason=judgement.reason,
@@ -71,7 +77,7 @@ def bench_report(
         problems=[each.reason for each in problems],
         folder=folder,
         gates=[gate_result(names[each.measurement.row], each) for each in latest],
-        changes=list(other_changes(last_run, names, history.restarted, threshold)),
+        changes=list(other_changes(latest, last_run, names, history.restarted, threshold)),
         versions=versions,
     )
     write_files(report, problems, trends_of(standings, names, threshold), shown_runs(standings))

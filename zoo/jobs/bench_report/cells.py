@@ -35,7 +35,7 @@ def gate_result(name: str, standing: Standing) -> GateResult:
     return GateResult(
         name=name,
         paddle=standing.measurement.stack,
-        verdict=standing.ruling.verdict if standing.is_red else "pass",
+        verdict="pass" if standing.is_accepted else standing.ruling.verdict,
         held_to=held_to(standing),
         ratio=change.ratio if change else None,
         low=change.low if change else None,

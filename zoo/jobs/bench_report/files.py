@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from checkpoints.atomic import replacing, write_text
+from checkpoints.errors import ZooError
+from zoo.bench.history import MARKER
 from zoo.bench.history.measurements import Run
 from zoo.core.verdicts import Judgement
 from zoo.jobs.bench_report.cells import day_of
@@ -17,6 +20,14 @@ from zoo.reports.folder import write_run, write_table
 from zoo.reports.plots import embedded, png
 
 _MOST_PLOTTED_ROWS = 80
+_FILES = ("report.html", "report.md", "report.csv", "ratios.png", "result.json")
+
+
+def refuse_foreign_files(folder: Path) -> None:
+    """asv's results may lie in a project's own root. An earlier report would have left all of its files there."""
+    present = [folder / name for name in _FILES if (folder / name).exists()]
+    if 0 < len(present) < len(_FILES) and not (folder / MARKER).exists():
+        raise ZooError(f"the report would replace {present[0]}, which no report wrote: move it away")
 
 
 def write_files(

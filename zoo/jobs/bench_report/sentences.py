@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 
-from zoo.bench.changes import machine_speed, samples_of
+from zoo.bench.changes import Change, machine_speed, samples_of
 from zoo.bench.gates import Standing
 from zoo.bench.history.measurements import Run
 from zoo.bench.judging import floor_of
@@ -15,33 +15,50 @@ _NOTABLE_MACHINE_CHANGE = 1.1
 _MOST_NAMES = 6
 
 
-def problem(name: str, standing: Standing) -> str:
+def problem(name: str, standing: Standing, last_run: Sequence[Standing]) -> str:
     """For a standing that is red."""
+    sentence = _problem(name, standing)
+    if standing in last_run:
+        return sentence
+    return f"{sentence} (not in the last run; if it is gone for good, name it to `zoo bench accept --select`)"
+
+
+def _problem(name: str, standing: Standing) -> str:
     measurement = standing.measurement
     ruling = standing.ruling
     if measurement.state == "failed":
         return f"{name} failed on {measurement.stack}" + (f": {ruling.remark}" if ruling.remark else "")
     subject = f"{name} on {measurement.stack}"
     reference = standing.reference
-    if reference is None or (ruling.change is None and reference.run.hardware != measurement.run.hardware):
+    again = measurement.remeasurement(reference) if reference else None
+    has_no_figures = reference and not ruling.change and reference.run.hardware != measurement.run.hardware
+    if reference is None or (ruling.remark and has_no_figures) or (again and again.suspect_broke):
         return f"{subject}: {ruling.remark}"
+    before, after = (figure(measurement.metric.shown(each.value)) for each in (reference, measurement))
     if ruling.change:
         verb = "fell to" if ruling.verdict == "fail" else "may have fallen to"
         sentence = f"{subject} {verb} {ruling.change.text()} of {held_to(standing)}"
+        if not measurement.metric.follows_machine:  # stored times have the machine's drift in them
+            sentence += f", from {before} to {after}"
     else:
-        before, after = (figure(measurement.metric.shown(each.value)) for each in (reference, measurement))
         sentence = f"{subject} went to {after}, from {before} at {held_to(standing)}"
     return f"{sentence}; {ruling.remark}" if ruling.remark else sentence
 
 
 def other_changes(
-    last_run: Sequence[Standing], names: Mapping[Row, str], restarted: frozenset[str], threshold: float
+    latest: Sequence[Standing],
+    last_run: Sequence[Standing],
+    names: Mapping[Row, str],
+    restarted: frozenset[str],
+    threshold: float,
 ) -> Iterator[str]:
     for standing in last_run:
         if news := _news_of(standing, threshold):
             yield f"{names[standing.measurement.row]} on {standing.measurement.stack} {news}"
     yield from dict.fromkeys(filter(None, map(_software_change, last_run)))
     yield from _machine_change(last_run)
+    yield from _unkept_code(last_run)
+    yield from _left_out(latest, last_run, names)
     unheld = [each for each in last_run if each.previous is None and each.reference is None]
     if anew := sorted({each.measurement.row.benchmark for each in unheld} & restarted):
         yield f"the version of {_listed(anew)} changed, so its history starts anew and nothing holds it"
@@ -58,15 +75,39 @@ def _news_of(standing: Standing, threshold: float) -> str | None:
         return None
     if standing.ruling.verdict != "pass":
         return "was accepted" + (f" at {change.text()} of {held_to(standing)}" if change else "")
-    if measurement.state == "skipped":
-        return "is now skipped" if previous and previous.measurement.state == "measured" else None
     if previous and previous.is_red:
         return "has recovered"
+    if standing.ruling.remark:
+        return f"passes, but {standing.ruling.remark}"
     if change and change.low is not None and change.low * floor_of(measurement.metric, threshold) > 1:
-        is_own_level = standing.reference is not None and standing.reference.stack == measurement.stack
-        advice = "; `zoo bench accept` would hold it there" if is_own_level and not standing.is_accepted else ""
-        return f"rose to {change.text()} of {held_to(standing)}{advice}"
+        return _gain(standing, change)
     return None
+
+
+def _gain(standing: Standing, change: Change) -> str | None:
+    """Gains are not measured again, so a time that took no turns is only a hint, and of the same build none."""
+    measurement = standing.measurement
+    assert standing.reference is not None
+    is_hint = measurement.metric.follows_machine and change.evidence not in ("in turns", "measured again")
+    if is_hint and measurement.run.is_same_build(standing.reference.run):
+        return None
+    sentence = f"{'may have risen' if is_hint else 'rose'} to {change.text()} of {held_to(standing)}"
+    is_own_level = standing.reference.stack == measurement.stack and not standing.is_accepted
+    return f"{sentence}; `zoo bench accept` would hold it there" if is_own_level else sentence
+
+
+def _unkept_code(last_run: Sequence[Standing]) -> Iterator[str]:
+    environments = filter(None, (each.measurement.run.packages for each in last_run))
+    if unkept := sorted({module.partition(".")[0] for packages in environments for module in packages.unkept}):
+        yield f"the history does not keep {_listed(unkept)}, so a small loss there may pass: name it with --code"
+
+
+def _left_out(latest: Sequence[Standing], last_run: Sequence[Standing], names: Mapping[Row, str]) -> Iterator[str]:
+    stacks = {each.measurement.stack for each in last_run}
+    older = [each.measurement for each in latest if each not in last_run]
+    rows = [names[each.row] for each in older if each.stack in stacks]
+    if left_out := [*rows, *(f"Paddle {each.stack}" for each in older if each.stack not in stacks)]:
+        yield f"not in the last run, and shown as last measured: {_listed(list(dict.fromkeys(left_out)))}"
 
 
 def _software_change(standing: Standing) -> str | None:

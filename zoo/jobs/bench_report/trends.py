@@ -15,7 +15,6 @@ from zoo.jobs.bench_report.cells import day_of
 
 MOST_RUNS = 200
 """The newest ones that a trend shows."""
-NIGHTLIES = "nightlies"
 _LEAST_RUNS_IN_A_STEP = 3
 
 
@@ -81,23 +80,17 @@ def _trend(name: str, standings: list[Standing], places: Mapping[str, int], thre
     lines: dict[str, list[Point]] = {}
     for standing, value in zip(standings, values, strict=True):
         point = Point(places[standing.measurement.run.commit], metric.shown(value), standing)
-        lines.setdefault(line_of(standing.measurement.run), []).append(point)
+        lines.setdefault(standing.measurement.run.line, []).append(point)
     floor = floor_of(metric, threshold)
     change_points = [each for line, points in lines.items() for each in _change_points(line, points, floor)]
     return Trend(
         name=name,
         unit=metric.shown_unit(measurements[0].row),
         is_corrected=corrected is not None,
-        is_red=any(each.is_red for each in {each.measurement.stack: each for each in standings}.values()),
+        is_red=any(each.is_red for each in {each.measurement.run.line: each for each in standings}.values()),
         lines=lines,
         change_points=sorted(change_points, key=lambda each: each.point.place),
     )
-
-
-def line_of(run: Run) -> str:
-    """Nightlies that were each named by their version form one line."""
-    is_named_nightly = run.paddle_version and run.paddle_version.is_devrelease and run.column.paddle[:1].isdecimal()
-    return run.column.name.replace(run.column.paddle, NIGHTLIES, 1) if is_named_nightly else run.column.name
 
 
 def _corrected(measurements: list[Measurement]) -> list[float] | None:

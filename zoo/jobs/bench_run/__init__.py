@@ -10,13 +10,15 @@ from checkpoints.progress import Progress, silent
 from zoo.bench import history
 from zoo.bench.builds import Build, copy_sources, link_surroundings
 from zoo.bench.control import CONTROL_NAME
-from zoo.bench.gates import all_standings, latest_standings
+from zoo.bench.gates import all_standings
 from zoo.bench.history.code import commit_tree
 from zoo.bench.history.hardware import this_hardware
 from zoo.bench.history.measurements import Column
 from zoo.bench.history.reading import read_history
 from zoo.bench.history.records import RunRecord, write_record
 from zoo.bench.history.writing import Filing, write_results
+from zoo.bench.judging import DEFAULT_THRESHOLD
+from zoo.bench.latest import latest_standings
 from zoo.core.verdicts import Verdict, worst
 from zoo.jobs.bench_run.measuring import Measured, measure_suite, select_rows
 from zoo.jobs.bench_run.plan import RunPlan, check_plan, columns_of, machine_name, settings_of, sources_of, stack_of
@@ -49,7 +51,7 @@ def bench_run(
     cards: Sequence[str | Path | Card] = (),
     device: str | None = None,
     processes: int | None = None,
-    threshold: float = 0.1,
+    threshold: float = DEFAULT_THRESHOLD,
     progress: Progress = silent,
 ) -> BenchRun:
     """Run an asv suite on each Paddle with each DALI, in turns, and add the results to a history.
@@ -83,7 +85,7 @@ def bench_run(
     """
     hardware = this_hardware()
     sources = sources_of(suite, code, cards)
-    settings = settings_of(quick, device, data, sources.suite)
+    settings = settings_of(quick, device, data, sources)
     plan = RunPlan(
         folder=choose_folder(out, "bench").absolute(),
         columns=columns_of(paddle, dali, index, settings),
@@ -135,6 +137,7 @@ def _store(plan: RunPlan, builds: dict[Column, Build], measured: Measured, commi
         commit=commit,
         tree=tree_hash,
         settings=plan.settings,
+        select=plan.select,
         rows=list(map(str, measured.rows)),
         packages={column.name: build.describe()[0] for column, build in builds.items()},
         control_name=CONTROL_NAME,

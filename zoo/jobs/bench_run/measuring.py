@@ -1,7 +1,6 @@
 """The run itself: round after round through the whole suite, so that each row's processes are spread over time."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +9,7 @@ from checkpoints.errors import ZooError
 from checkpoints.progress import Progress, Task
 from zoo.bench.builds import Build, Discovered
 from zoo.bench.history.writing import Values
-from zoo.bench.metrics import Metric, Row
+from zoo.bench.metrics import Metric, Row, compile_selection
 from zoo.bench.rounds import Group, Outcome, Round, groups_of, run_round, running_control
 from zoo.jobs.bench_run.plan import RunPlan
 
@@ -33,8 +32,7 @@ class Measured:
         for row in filter(self.rows.__contains__, group.rows):
             for build, outcomes in played.outcomes.items():
                 self._outcomes[build][row].append(outcomes[row])
-            if played.control is not None:
-                self.control[row].append(played.control)
+            self.control[row].append(played.control)
 
     def goes_on(self, build: Build, group: Group) -> bool:
         """Whether any of the group's rows has neither failed nor been skipped so far."""
@@ -64,7 +62,8 @@ def select_rows(builds: Sequence[Build], pattern: str | None) -> dict[Row, Disco
     if not benchmarks:
         raise ZooError("the suite has no benchmark: asv looks for functions named time_*, track_*, peakmem_* or mem_*")
     rows = {row: benchmark for benchmark in benchmarks.values() for row in benchmark.metric.rows()}
-    selected = {row: benchmark for row, benchmark in rows.items() if re.search(pattern or "", str(row))}
+    selection = compile_selection(pattern)
+    selected = {row: benchmark for row, benchmark in rows.items() if selection.search(str(row))}
     if not selected:
         names = ", ".join(sorted(benchmarks)[:_NAMES_IN_ERROR])
         raise ZooError(f"--select {pattern!r} matches no benchmark; there are {names}")

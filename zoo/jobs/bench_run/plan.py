@@ -15,7 +15,7 @@ from zoo.bench import history
 from zoo.bench.builds import Sources
 from zoo.bench.history.hardware import Hardware
 from zoo.bench.history.measurements import Column
-from zoo.bench.history.reading import read_history
+from zoo.bench.history.reading import History, read_history
 from zoo.bench.history.records import Settings
 from zoo.bench.metrics import compile_selection
 from zoo.core.verdicts import check_fraction
@@ -46,7 +46,7 @@ class RunPlan:
 def sources_of(suite: str | Path | None, code: Sequence[str | Path], cards: Sequence[str | Path | Card]) -> Sources:
     sources = Sources(
         suite=None if suite is None else _suite_folder(Path(suite)),
-        code=[Path(path).resolve() for path in code],
+        code=[each for path in code for each in _importable(Path(path).resolve())],
         cards=[load_card(card) for card in cards],
     )
     for path in sources.code:
@@ -60,17 +60,25 @@ def sources_of(suite: str | Path | None, code: Sequence[str | Path], cards: Sequ
     return sources
 
 
+def _importable(path: Path) -> list[Path]:
+    """The package or module itself, or those in a project's src folder."""
+    if path.name != "src" or not path.is_dir() or (path / "__init__.py").exists():
+        return [path]
+    return [each for each in sorted(path.iterdir()) if re.fullmatch(r"(?!__)\w+(\.py)?", each.name)]
+
+
 def _suite_folder(folder: Path) -> Path:
     """The folder itself, or the benchmark_dir of the asv.conf.json in it."""
     config = folder / "asv.conf.json"
     if config.is_file():
-        with history.refusing_damage(config):
-            try:
-                folder = folder / load_json(str(config), js_comments=True).get("benchmark_dir", "benchmarks")
-            except UserError as error:
-                raise ZooError(str(error)) from None
+        try:
+            folder = folder / load_json(str(config), js_comments=True).get("benchmark_dir", "benchmarks")
+        except (UserError, ValueError, TypeError, AttributeError, RecursionError) as error:
+            raise ZooError(f"{config} is not a configuration of asv: {error}") from None
     if not folder.is_dir():
         raise ZooError(f"--suite {folder} is not a folder: name the one that holds the benchmarks")
+    if not any(folder.rglob("*.py")):
+        raise ZooError(f"--suite {folder} holds no Python file")
     return folder.resolve()
 
 
@@ -80,7 +88,7 @@ def _refuse_twins(flag: str, names: list[str]) -> None:
             raise ZooError(f"{flag} gives two of the name {name}, whose results could not be told apart")
 
 
-def settings_of(quick: bool, device: str | None, data: str | Path | None, suite: Path | None) -> Settings:
+def settings_of(quick: bool, device: str | None, data: str | Path | None, sources: Sources) -> Settings:
     if data and not Path(data).exists():
         raise ZooError(f"the data folder {data} does not exist")
     on_gpu = _NVIDIA_DRIVER.exists()
@@ -92,7 +100,11 @@ def settings_of(quick: bool, device: str | None, data: str | Path | None, suite:
             raise ZooError("--device gpu: this machine has no NVIDIA driver")
         on_gpu = asked.is_cuda
     return Settings(
-        quick=quick, device="gpu" if on_gpu else "cpu", data=Path(data).absolute() if data else None, suite=suite
+        quick=quick,
+        device="gpu" if on_gpu else "cpu",
+        data=Path(data).absolute() if data else None,
+        suite=sources.suite,
+        cards=tuple(card.name for card in sources.cards),
     )
 
 
@@ -128,4 +140,12 @@ def check_plan(plan: RunPlan) -> None:
     compile_selection(plan.select)
     history.check_folder(plan.folder)
     if any((plan.folder / history.RESULTS).glob("*/*-*.json")):
-        read_history(plan.folder)  # a damaged one is refused now, not after the measuring
+        _refuse_namesake(plan, read_history(plan.folder))  # a damaged history is refused now too, not at the end
+
+
+def _refuse_namesake(plan: RunPlan, stored: History) -> None:
+    """A series is named after its data's folder, so that the data may move."""
+    data = plan.settings.data
+    for earlier in map(Path, filter(None, {each.run.column.data for each in stored.measurements})):
+        if data and earlier.name == data.name and earlier.exists() and not earlier.samefile(data):
+            raise ZooError(f"{plan.folder} has results on {earlier}, which is named like {data}: name another --out")

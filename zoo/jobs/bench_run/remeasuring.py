@@ -25,6 +25,10 @@ from zoo.runtime.environments import CURRENT, Stack, environment_with
 _LEAST_SECONDS_PER_PROCESS = 3
 
 
+class _SuspectError(ZooError):
+    """Today's build broke."""
+
+
 class Remeasurer:
     def __init__(
         self, plan: RunPlan, builds: dict[Column, Build], record: RunRecord, scratch: Path, progress: Progress
@@ -37,20 +41,28 @@ class Remeasurer:
         self._builds = {(record.commit, name): build for name, build in self._today.items()}
 
     def settle_suspects(self) -> None:
-        """The record is written after each, so that a run which is stopped keeps what it has found."""
+        """A result that is cleared against its level may then be a suspect against the version before."""
+        while suspects := self._suspects():
+            with running_control() as control:
+                for done, suspect in enumerate(suspects):
+                    what = f"{suspect.measurement.row} on {suspect.measurement.stack}"
+                    self._progress(Task("Measuring again", what), done, len(suspects))
+                    self._keep(self._remeasure(suspect, len(suspects), control))
+            self._progress(Task("Measuring again"), len(suspects), len(suspects))
+
+    def _suspects(self) -> list[Standing]:
         standings = all_standings(read_history(self._plan.folder), self._plan.threshold)
         of_this_run = [each for each in standings if each.measurement.run.commit == self._record.commit]
-        suspects = [each for each in of_this_run if each.ruling.is_suspect]
-        if not suspects:
-            return
-        with running_control() as control:
-            for done, suspect in enumerate(suspects):
-                what = f"{suspect.measurement.row} on {suspect.measurement.stack}"
-                self._progress(Task("Measuring again", what), done, len(suspects))
-                remeasurements = [*self._record.remeasurements, self._remeasure(suspect, len(suspects), control)]
-                self._record = self._record.model_copy(update={"remeasurements": remeasurements})
-                write_record(self._plan.folder, self._record)
-        self._progress(Task("Measuring again"), len(suspects), len(suspects))
+        return [
+            each
+            for each in of_this_run
+            if each.ruling.is_suspect and each.reference and not each.measurement.remeasurement(each.reference)
+        ]
+
+    def _keep(self, again: Remeasurement) -> None:
+        """At once, so that a run which is stopped keeps what it has found."""
+        self._record = self._record.model_copy(update={"remeasurements": [*self._record.remeasurements, again]})
+        write_record(self._plan.folder, self._record)
 
     def _remeasure(self, suspect: Standing, comparisons: int, control: Timer) -> Remeasurement:
         assert suspect.reference is not None
@@ -60,7 +72,8 @@ class Remeasurer:
         try:
             take_enough(self._fresh_pairs(suspect, control, again), metric, floor)
         except ZooError as error:
-            return again.model_copy(update={"pairs": [], "control": [], "error": str(error)})
+            outcome = {"error": str(error), "suspect_broke": isinstance(error, _SuspectError)}
+            return again.model_copy(update={"pairs": [], "control": [], **outcome})
         return again
 
     def _fresh_pairs(self, suspect: Standing, control: Timer, again: Remeasurement) -> Iterator[Pair]:
@@ -74,11 +87,10 @@ class Remeasurer:
         for number in count():
             order = [candidate, reference] if number % 2 else [reference, candidate]
             played = run_round(order, group, control, seconds)
-            before = _value(played.outcomes[reference][row], "the earlier build")
-            after = _value(played.outcomes[candidate][row], "this build")
+            before, after = _values(played.outcomes[reference][row], played.outcomes[candidate][row])
+            _check_unkept(suspect.reference.run, reference)
             again.pairs.append((before, after))
-            if played.control is not None:
-                again.control.append(played.control)
+            again.control.append(played.control)
             yield before, after
 
     def _build_of(self, run: Run) -> Build:
@@ -97,7 +109,7 @@ class Remeasurer:
                 copy_built_in_suite(tree)
             link_surroundings(tree, settings)
         if run.packages is None:
-            stack = stack_of(run.column, settings)
+            stack = stack_of(run.column, settings).newest()
             python = stack.python(self._progress)
         else:
             stack = Stack(CURRENT)  # the packages are pinned, so the suite has no version to check
@@ -127,9 +139,20 @@ def _has_ratio(pair: Pair) -> bool:
     return min(pair) > 0
 
 
-def _value(outcome: Outcome, side: str) -> float:
-    if isinstance(outcome, ZooError):
-        raise ZooError(f"{side} failed: {outcome}")
-    if math.isnan(outcome):
-        raise ZooError(f"{side} skips it")
-    return outcome
+def _values(before: Outcome, after: Outcome) -> Pair:
+    if isinstance(after, ZooError):
+        raise _SuspectError(str(after))
+    if isinstance(before, ZooError):
+        raise ZooError(f"the earlier build failed: {before}")
+    if math.isnan(before) or math.isnan(after):
+        raise ZooError(f"{'the earlier' if math.isnan(before) else 'this'} build skips it")
+    return before, after
+
+
+def _check_unkept(run: Run, restored: Build) -> None:
+    """A build that loads today's edits would look as slow as today's, and so clear it."""
+    recorded = run.packages.unkept if run.packages else {}
+    for name, digest in restored.unkept.items():
+        if recorded.get(name, digest) != digest:
+            package = name.partition(".")[0]
+            raise ZooError(f"{name} has changed, and the history did not keep it: name {package} with --code")
