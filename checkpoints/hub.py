@@ -19,6 +19,7 @@ from checkpoints.progress import Progress
 from checkpoints.transfer import http_error, root_cause, unreachable
 
 MAX_RESTARTS = 3
+_DEFAULT_LOG_LEVELS = {"huggingface_hub": logging.WARNING, "httpx": logging.NOTSET, "httpx2": logging.NOTSET}
 
 
 def hub_url(source: Source) -> str:
@@ -34,7 +35,7 @@ def transfer_from_hub(source: Source, part: Path, progress: Progress) -> None:
     scratch = part.with_name(".hub")
     meter = _Meter(f"Downloading {part.stem}", progress)
     try:
-        with _without_library_warnings():
+        with _without_library_logs():
             downloaded = hf_hub_download(
                 str(source.hub),
                 source.file,
@@ -95,16 +96,23 @@ def _bar_class(meter: _Meter) -> type[tqdm]:
 
 
 @contextmanager
-def _without_library_warnings() -> Iterator[None]:
-    """The library prints each retry, and the Hub's advice to sign in. HF_HUB_VERBOSITY still shows them."""
-    logger = logging.getLogger("huggingface_hub")
-    level = logger.level
-    if level == logging.WARNING and "HF_HUB_VERBOSITY" not in os.environ:
+def _without_library_logs() -> Iterator[None]:
+    """Hide the logs whose level the user has not chosen. HF_HUB_VERBOSITY still shows them.
+
+    The library prints each retry, and the Hub's advice to sign in. Its HTTP client prints each request once Paddle is
+    imported, since that sets the root logger to INFO.
+    """
+    loggers = {logging.getLogger(name): level for name, level in _DEFAULT_LOG_LEVELS.items()}
+    hidden = [logger for logger, level in loggers.items() if logger.level == level]
+    if "HF_HUB_VERBOSITY" in os.environ:
+        hidden = []
+    for logger in hidden:
         logger.setLevel(logging.ERROR)
     try:
         yield
     finally:
-        logger.setLevel(level)
+        for logger in hidden:
+            logger.setLevel(loggers[logger])
 
 
 def _explain(error: BaseException, source: Source, started: bool) -> DownloadError:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import socket
 import subprocess
+import sys
 import threading
 import time
 from dataclasses import dataclass, field
@@ -147,6 +148,14 @@ def test_downloads_once_and_prints_nothing_of_the_library(hub, publish):
     hub.requests.clear()
     assert zoo("fetch", "card.toml").stdout == f"{path}\n"
     assert hub.requests == []
+
+
+def test_requests_are_not_logged_once_paddle_is_imported(hub, publish):
+    publish()
+    code = "import paddle, zoo; zoo.fetch('card.toml')"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert hub.downloads == [None]
+    assert hub.url not in result.stderr
 
 
 def test_the_cache_of_release_0_1_needs_neither_a_request_nor_the_library(hub, publish):
