@@ -65,6 +65,7 @@ def test_an_entry_point_adds_a_device_and_its_version_is_checked(monkeypatch):
         find_device("chip")
 
 
+@pytest.mark.slow
 def test_a_device_from_a_file_works_through_validate_and_serve(tiny, photos, monkeypatch):
     Path("devices.toml").write_text(MYCHIP)
     variables = {

@@ -35,6 +35,7 @@ def is_ready(endpoints):
 
 
 @pytest.mark.oldest
+@pytest.mark.slow
 def test_recovery_from_a_killed_backend_and_giving_up(monkeypatch):
     monkeypatch.setattr("serving.supervisor.MAX_CRASHES", 3)
     events, folder = [], write_double(Path("r/m"))
@@ -74,6 +75,7 @@ def test_sigterm_drains_and_leaves_nothing():
     assert set(Path("/dev/shm").glob("zoo_triton_*")) <= segments
 
 
+@pytest.mark.slow
 def test_the_ensemble_and_a_new_version_without_a_failed_request(tiny, photos):
     photo = photos / "ant/00.jpg"
     formats.write(lively_weights(tiny.topology, 1).checkpoint(), "new.pdparams")

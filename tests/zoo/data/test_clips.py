@@ -146,6 +146,7 @@ def test_dalis_own_decoder_gives_the_same_frames():
 
 
 @pytest.mark.oldest
+@pytest.mark.slow
 def test_check_takes_a_video_card(tiny_tsm):
     for number, name in enumerate(("ant/a.mp4", "bee/b.mp4")):
         write_clip(Path("clips", name), numbered(9 + number))

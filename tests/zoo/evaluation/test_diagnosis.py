@@ -67,6 +67,7 @@ def test_the_first_layer_that_differs_between_runners(tiny, photos, baseline, mo
     assert "between eager and inference" in found.detail
 
 
+@pytest.mark.slow
 def test_without_a_baseline_by_accuracy(tiny):
     """The labels are the model's own answers, so a healthy run is always right."""
     files = [write_photo(Path(f"d/ant/{seed}.jpg"), seed) for seed in range(200)]

@@ -68,6 +68,7 @@ def test_a_slowdown_is_measured_against_the_kept_code_and_stays_red_until_accept
     assert run(code=["library.py"]).verdict == "measured"
 
 
+@pytest.mark.slow
 def test_a_loss_from_outside_the_kept_code_is_not_cleared_by_measuring_again():
     write_suite("""
         from pathlib import Path
@@ -264,6 +265,7 @@ def test_a_new_paddle_takes_turns_with_the_one_before_and_an_old_environment_com
     assert (new.verdict, new.evidence, new.ratio) == ("fail", "measured again", pytest.approx(2 / 3))
 
 
+@pytest.mark.slow
 def test_on_new_hardware_the_levels_build_is_measured_there():
     write_suite("import library\ndef track_cost(): return library.COST")
     Path("library.py").write_text("COST = 1")

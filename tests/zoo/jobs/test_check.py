@@ -23,6 +23,7 @@ def test_the_main_job_on_the_real_weights():
     ]
 
 
+@pytest.mark.slow
 def test_check_with_data_beside_files_that_shadow_our_packages(tiny, photos, tmp_path):
     (tmp_path / "serving.py").write_text("raise SystemExit('shadowed')")
     (tmp_path / "checkpoints").mkdir()
@@ -42,6 +43,7 @@ def test_check_with_data_beside_files_that_shadow_our_packages(tiny, photos, tmp
     assert report.count('src="') == report.count('src="data:image/jpeg') >= 12
 
 
+@pytest.mark.slow
 def test_a_wrong_known_answer_fails(tmp_path):
     card = write_tiny_card(tmp_path, known_answer={"seed": 1, "indices": [0], "logits": [7.0]})
     result = zoo_json("check", card_file(card), code=1)
@@ -56,6 +58,7 @@ def test_a_wrong_known_answer_fails(tmp_path):
         *(pytest.param(number, marks=pytest.mark.slow) for number in (signal.SIGTERM, signal.SIGKILL)),
     ],
 )
+@pytest.mark.slow
 def test_no_process_or_segment_outlives_an_interrupted_check(tiny, number):
     segments = set(Path("/dev/shm").glob("zoo_triton_*"))
     process = subprocess.Popen(

@@ -41,6 +41,7 @@ def losses(folder):
 
 
 @pytest.mark.oldest
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_losses_of_an_unbroken_one(tiny, photos):
     zoo.train(tiny, photos, "whole", settings=SHORT)
     code = f"""

@@ -136,6 +136,7 @@ def test_antialiasing_follows_the_recipe(loader):
     assert spread["pillow-bilinear"] < 0.1 < 1 < spread["opencv-linear"]
 
 
+@pytest.mark.slow
 def test_compare_pairs_by_content_and_refuses_other_data(tiny, photos, plain):
     shutil.copytree(photos, "d")
     Path("d/ant/00.jpg").rename("d/ant/zz.jpg")
