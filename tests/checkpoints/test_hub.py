@@ -185,6 +185,7 @@ def test_a_cut_transfer_goes_on_and_reports_its_progress(hub, publish):
 
 
 @pytest.mark.parametrize("cut_after", [5000, LIBRARY_CHUNK + 1000])
+@pytest.mark.slow
 def test_a_transfer_that_is_always_cut(hub, publish, cut_after):
     hub.content = bytes(2 * cut_after)
     hub.cut_after = cut_after

@@ -56,6 +56,7 @@ def test_recovery_from_a_killed_backend_and_giving_up(monkeypatch):
     assert events[2].endswith("restarting Triton in 1 s")
 
 
+@pytest.mark.slow
 def test_sigterm_drains_and_leaves_nothing():
     write_slow(Path("r/m"), SHORTEST)
     segments = set(Path("/dev/shm").glob("zoo_triton_*"))

@@ -57,6 +57,7 @@ def test_shift_direction(tiny_tsm):
 
 
 @pytest.mark.oldest
+@pytest.mark.slow
 def test_the_first_layer_that_differs_between_runners(tiny, photos, baseline, monkeypatch):
     from zoo.models.resnet import ResNet
 

@@ -130,6 +130,7 @@ def test_a_value_that_turns_nan_is_red_until_accepted_and_a_deleted_row_leaves_t
     assert (report.verdict, values(report)) == ("measured", {"mine.track_accuracy": "skipped"})
 
 
+@pytest.mark.slow
 def test_hidden_files_stay_out_of_the_history_and_a_parameter_needs_no_steady_repr():
     write_suite("""
         def track_size(letters): return len(letters)
@@ -141,6 +142,7 @@ def test_hidden_files_stay_out_of_the_history_and_a_parameter_needs_no_steady_re
     assert ("mine.py" in kept, ".env" in kept) == (True, False)
 
 
+@pytest.mark.slow
 def test_other_data_of_the_same_name_is_refused():
     write_suite("def track_cost(): return 1")
     for folder in ("a/val", "b/val"):
@@ -215,6 +217,7 @@ def test_any_asv_suite_runs_and_each_failure_is_its_own():
     ]
 
 
+@pytest.mark.slow
 def test_a_subclass_of_our_base_is_timed_per_item_and_its_versions_are_recorded():
     write_suite("""
         import time
@@ -279,6 +282,7 @@ def test_on_new_hardware_the_levels_build_is_measured_there():
     assert (gate.verdict, gate.evidence, gate.ratio) == ("fail", "measured again", 0.5)
 
 
+@pytest.mark.slow
 def test_a_history_kept_in_git_takes_another_run_and_has_asvs_site():
     write_suite("def track_cost(): return 1")
     run()
@@ -293,6 +297,7 @@ def test_a_history_kept_in_git_takes_another_run_and_has_asvs_site():
     assert [value for _, value in json.loads(graph.read_text())] == [1, 1]
 
 
+@pytest.mark.slow
 def test_nothing_outlives_a_killed_run(tmp_path, monkeypatch):
     write_suite(f"""
         import subprocess, time

@@ -32,6 +32,7 @@ def link_dependencies(name, site):
         link_dependencies(requirement.name, site)
 
 
+@pytest.mark.slow
 def test_the_machine_and_what_it_lacks():
     assert zoo_json("doctor")["verdict"] == "pass"
     Path("file").touch()
@@ -41,6 +42,7 @@ def test_the_machine_and_what_it_lacks():
     assert "set ZOO_CACHE" in missing["cache"]
 
 
+@pytest.mark.slow
 def test_what_is_refused():
     assert "need --models" in refusal("doctor", "--fetch")
     assert "nowhere does not exist" in refusal("doctor", "--models", "--data", "nowhere")

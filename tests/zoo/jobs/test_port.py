@@ -89,6 +89,7 @@ def test_a_planted_mistranslation_fails_at_its_node(monkeypatch):
 
 
 @pytest.mark.parametrize("backend", ["nope", "to_static", "inference"])
+@pytest.mark.slow
 def test_the_other_backends_on_a_card_and_on_a_port(tiny, backend):
     for source in (card_file(tiny), f"{FACTORIES}:squeezenet"):
         result = in_process(source, backend)
@@ -224,6 +225,7 @@ def test_real_weights_from_hugging_face():
     assert (result.status, result.dynamic_batch) == ("passed", True)
 
 
+@pytest.mark.slow
 def test_refusals(tiny):
     assert "is not a Hugging Face name" in refusal("port", "nothing.pt2")
     assert "holds no GraphNet sample" in refusal("port", ".")

@@ -77,6 +77,7 @@ def test_new_classes_keep_the_published_names_and_go_straight_into_validate(tiny
     assert "data:image/png" in Path("run/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_diverging_run_and_a_full_disk_leave_the_last_checkpoint(tiny, photos):
     result = zoo.train(tiny, photos, "wild", settings=SHORT | {"learning_rate": 1e30}, checkpoint_every=1)
     assert result.verdict == "fail"
@@ -109,6 +110,7 @@ def write_unreadable_data():
     Path("val/ant/bad.jpg").write_text("not a photo")
 
 
+@pytest.mark.slow
 def test_held_out_data_that_cannot_be_read_is_refused_before_training(tiny, photos):
     write_unreadable_data()
     error = refusal("train", card_file(tiny), "--data", photos, "--val", "val", "--out", "run")

@@ -40,12 +40,14 @@ def test_any_batch_size(tiny, photos, plain, batch_size):
 
 @pytest.mark.oldest
 @pytest.mark.parametrize("runner", ["eager", "legacy", "pir"])
+@pytest.mark.slow
 def test_each_local_runner(tiny, photos, plain, runner):
     inherited = os.environ | {"FLAGS_enable_pir_api": str(int(runner != "pir"))}
     result = zoo_json("validate", card_file(tiny), "--data", photos, "--runner", runner, env=inherited)
     assert_same_run(result["folder"], plain)
 
 
+@pytest.mark.slow
 def test_a_live_triton(tiny, photos, plain):
     with zoo.serve([tiny]) as server:
         for protocol in ("http", "grpc"):
@@ -62,6 +64,7 @@ def test_three_processes(tiny, photos, plain):
     assert_same_run("run", plain)
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes(tiny, photos, plain):
     code = """
         import os, sys, zoo
