@@ -58,7 +58,6 @@ def test_a_wrong_known_answer_fails(tmp_path):
         *(pytest.param(number, marks=pytest.mark.slow) for number in (signal.SIGTERM, signal.SIGKILL)),
     ],
 )
-@pytest.mark.slow
 def test_no_process_or_segment_outlives_an_interrupted_check(tiny, number):
     segments = set(Path("/dev/shm").glob("zoo_triton_*"))
     process = subprocess.Popen(
