@@ -102,17 +102,18 @@ def _without_library_logs() -> Iterator[None]:
     The library prints each retry, and the Hub's advice to sign in. Its HTTP client prints each request once Paddle is
     imported, since that sets the root logger to INFO.
     """
-    loggers = {logging.getLogger(name): level for name, level in _DEFAULT_LOG_LEVELS.items()}
-    hidden = [logger for logger, level in loggers.items() if logger.level == level]
     if "HF_HUB_VERBOSITY" in os.environ:
-        hidden = []
+        yield
+        return
+    loggers = map(logging.getLogger, _DEFAULT_LOG_LEVELS)
+    hidden = [logger for logger in loggers if logger.level == _DEFAULT_LOG_LEVELS[logger.name]]
     for logger in hidden:
         logger.setLevel(logging.ERROR)
     try:
         yield
     finally:
         for logger in hidden:
-            logger.setLevel(loggers[logger])
+            logger.setLevel(_DEFAULT_LOG_LEVELS[logger.name])
 
 
 def _explain(error: BaseException, source: Source, started: bool) -> DownloadError:
