@@ -23,10 +23,18 @@ TARGETS = [
     ("pipeline image training dataloader", "Loading", "case.loader != 'dali' and case.training"),
     ("pipeline video dali", "Loading", "case.loader == 'dali' and is_video"),
 ]
+# A DataLoader's workers wait too. Otherwise they would work ahead meanwhile, and the row would lose nothing.
 FAULT = """
 
 def _plant(open_workload):
+    import multiprocessing
+    import os
+    import signal
     import time
+
+    def tell_workers(what):
+        for worker in multiprocessing.active_children():
+            os.kill(worker.pid, what)
 
     def open_slowed(case, resources):
         workload = open_workload(case, resources)
@@ -36,8 +44,10 @@ def _plant(open_workload):
             start = time.perf_counter()
             workload.step()
             end = start + {factor} * (time.perf_counter() - start)
+            tell_workers(signal.SIGSTOP)
             while time.perf_counter() < end:
                 pass
+            tell_workers(signal.SIGCONT)
 
         return Workload(step, workload.items) if {condition} else workload
 
