@@ -110,6 +110,8 @@ def accept(
         for name in result.accepted:
             show(f"accepted {name}")
         show_notes(f"{name} is broken or past its limit, which cannot be accepted" for name in result.still_failing)
+    if result.still_failing and not result.accepted:
+        exit_with("fail")
 
 
 @app.command()

@@ -7,6 +7,7 @@ import pytest
 
 import zoo
 from tests.histories import FOLDER, RATE, declare, write_run
+from tests.support import zoo_json
 
 TIME, TRACK = "suite.time_work", "suite.track_value"
 
@@ -139,6 +140,12 @@ def test_a_broken_benchmark_cannot_be_accepted_while_it_still_runs():
     assert "if it is gone for good" in zoo.bench_report(FOLDER).reason
     zoo.bench_accept(FOLDER, select="time_work")
     assert zoo.bench_report(FOLDER).verdict == "measured"
+
+
+def test_the_command_fails_where_it_could_accept_nothing():
+    write_run(1, {TIME: None, TRACK: 1})
+    assert zoo_json("bench", "accept", FOLDER, "--select", "time_work", code=1)["accepted"] == []
+    assert zoo_json("bench", "accept", FOLDER)["accepted"] == ["suite.track_value on 3.3"]
 
 
 def test_a_plain_asv_run_of_other_rows_clears_no_regression():
