@@ -97,4 +97,7 @@ def _plot(report: BenchReport) -> Figure:
     axes.set_ylim(len(names) - 0.5 if names else 1, -0.5)
     if cells:
         plot.legend(loc="outside upper right", ncols=min(4, len(versions)), frameon=False)
+    else:
+        plot.clear()
+        plot.text(0.5, 0.5, f"No other version has a ratio to Paddle {report.baseline}", ha="center", parse_math=False)
     return plot
