@@ -70,7 +70,8 @@ def resnet():
     request = {"input": noise(card, 0)}
     local = partial(start, Inference(card, 8))
     for protocol in ("grpc", "http"):
-        print(protocol, compare(local, partial(start, Serving(card, protocol=protocol, requests=32)), 20))
+        served = Serving(card, protocol=protocol, requests=32, limits_queue=True)
+        print(protocol, compare(local, partial(start, served), 20))
     with zoo.serve(repository="real") as server, open_runner("inference", card, load_weights(card), CPU) as runner:
         for protocol in ("grpc", "http"):
             if shutil.which("perf_analyzer"):

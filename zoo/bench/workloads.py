@@ -18,6 +18,7 @@ from checkpoints.card import Card
 from checkpoints.loading import load_weights
 from checkpoints.weights import Weights, fresh_weights
 from serving.devices import core_count, find_device
+from serving.repository import model_folders, read_config, write_config
 from zoo.bench import host_loaders, model_steps
 from zoo.bench.inputs import input_files
 from zoo.bench.requests import RequestLoad, concurrent_requests
@@ -37,6 +38,9 @@ from zoo.runtime.known_answer import noise
 from zoo.runtime.program import INPUT, save_program
 from zoo.runtime.runners import open_runner
 from zoo.training.modes import prepare_mode
+
+_WARM_UP_BURSTS = 2
+"""A server's first bursts are slow, while its heap grows and oneDNN meets new batch sizes."""
 
 
 class Case(Protocol):
@@ -179,10 +183,14 @@ class Serving(ModelCase):
     concurrency: int = 8
     requests: int = 16
     files: tuple[Path, ...] = ()
+    limits_queue: bool = False
+    """As an export does. The end of a step then stalls by chance, for up to 0.5 s: see docs/serving.md."""
 
     def open(self, resources: ExitStack) -> RequestLoad:
         repository = scratch_folder(resources)
         export_weights(self.card, self.weights(), repository, find_device(self.device), ensemble=bool(self.files))
+        if not self.limits_queue:
+            _lift_queue_limits(repository)
         server = resources.enter_context(running_triton(repository))
         if self.files:
             model = ensemble_name(self.card)
@@ -191,7 +199,17 @@ class Serving(ModelCase):
             model = self.card.name
             inputs = [{INPUT: noise(self.card, 0)}]
         url = f"{server.endpoints.url(self.protocol)}/{model}"
+        with concurrent_requests(url, inputs, self.concurrency, self.concurrency) as burst:
+            for _ in range(_WARM_UP_BURSTS):
+                burst.step()
         return resources.enter_context(concurrent_requests(url, inputs, self.concurrency, self.requests))
+
+
+def _lift_queue_limits(repository: Path) -> None:
+    for folder in model_folders(repository):
+        config = read_config(folder)
+        if config.get("dynamic_batching", {}).pop("default_queue_policy", None):
+            write_config(folder, config)
 
 
 def scratch_folder(resources: ExitStack) -> Path:

@@ -138,7 +138,7 @@ def resnet_rows(resnet: Card, images: Path | None) -> list[PeerRow]:
         PeerRow(
             name="ResNet50 through Triton, JPEG in",
             target=0.9,
-            ours=Serving(resnet, real_weights=True, requests=48, files=photos),
+            ours=Serving(resnet, real_weights=True, requests=48, files=photos, limits_queue=True),
             peers={"in-process predictor": inference},
             tolerance=None,
         ),
