@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from itertools import count
+from itertools import count, cycle
 
 import pytest
 
@@ -84,7 +84,7 @@ class SimulatedHistory:
                 again.control.append(control)
                 yield before, after
 
-        take_enough(pairs(), sides[1].metric, Floor(0.9, comparisons))
+        take_enough(pairs(), sides[1].metric, Floor(0.9, comparisons), was_red=suspect.previous.is_red)
         return again
 
 
@@ -127,3 +127,13 @@ def test_a_large_loss_from_outside_the_kept_code_is_red_and_stays_so():
     runs = [[history.run(cost)[0].is_red for cost in (1, 2, 2)] for history in histories]
     assert runs.count([False, True, True]) >= 0.9 * HISTORIES
     assert [False, True, False] not in runs
+
+
+@pytest.mark.parametrize(
+    ("ratio", "was_red", "drawn"), [(1, False, 3), (0.91, False, 8), (0.91, True, 27), (0.88, False, 27)]
+)
+def test_only_a_loss_past_the_limit_or_a_red_row_is_worth_all_the_pairs(ratio, was_red, drawn):
+    numbers = count()
+    pairs = ((ratio * luck, 1) for _, luck in zip(numbers, cycle([1.08, 1 / 1.08])))
+    take_enough(pairs, Metric(name="suite.time_0", unit="seconds"), Floor(0.9), was_red)
+    assert next(numbers) == drawn

@@ -17,12 +17,14 @@ from zoo.bench.history.records import Packages, Remeasurement, RunRecord, write_
 from zoo.bench.judging import floor_of, looks_well
 from zoo.bench.metrics import Metric
 from zoo.bench.rounds import Outcome, groups_of, run_round, running_control
-from zoo.core.ratios import LOOKS, Floor, Pair, decide
+from zoo.core.ratios import LOOKS, Floor, Pair, Ratio, decide
 from zoo.core.timing import Timer
 from zoo.jobs.bench_run.plan import RunPlan, stack_of
 from zoo.runtime.environments import CURRENT, Stack, environment_with
 
 _LEAST_SECONDS_PER_PROCESS = 3
+_PAIRS_TO_CLEAR = LOOKS[2]
+"""A ratio that is within the limit after so many pairs would hardly end with its whole interval past it."""
 
 
 class _SuspectError(ZooError):
@@ -69,8 +71,9 @@ class Remeasurer:
         metric = suspect.measurement.metric
         floor = Floor(floor_of(metric, self._plan.threshold), comparisons)
         again = Remeasurement(suspect=suspect.measurement.id, reference=suspect.reference.id, comparisons=comparisons)
+        was_red = suspect.previous is not None and suspect.previous.is_red
         try:
-            take_enough(self._fresh_pairs(suspect, control, again), metric, floor)
+            take_enough(self._fresh_pairs(suspect, control, again), metric, floor, was_red)
         except ZooError as error:
             outcome = {"error": str(error), "suspect_broke": isinstance(error, _SuspectError)}
             return again.model_copy(update={"pairs": [], "control": [], **outcome})
@@ -126,13 +129,18 @@ class Remeasurer:
         return environment_with(name, sorted(packages.used.values()), packages.index, self._progress)
 
 
-def take_enough(pairs: Iterator[Pair], metric: Metric, floor: Floor) -> None:
-    """Draw pairs until they decide or look well. Values without a ratio get the first look only."""
+def take_enough(pairs: Iterator[Pair], metric: Metric, floor: Floor, was_red: bool) -> None:
+    """Draw pairs until they decide or clear the suspect. Values without a ratio get the first look only."""
+
+    def clears(speed: Ratio) -> bool:
+        stays_within = speed.pairs >= _PAIRS_TO_CLEAR and speed.ratio >= floor.ratio
+        return looks_well(speed.ratio, floor.ratio) or (stays_within and not was_red)
+
     first = list(islice(pairs, LOOKS[0]))
     if all(map(_has_ratio, first)):
         with_ratios = takewhile(_has_ratio, chain(first, pairs))
         as_costs = (costs(metric, [pair])[0] for pair in with_ratios)
-        decide(as_costs, floor, give_up=lambda speed: looks_well(speed.ratio, floor.ratio))
+        decide(as_costs, floor, give_up=clears)
 
 
 def _has_ratio(pair: Pair) -> bool:
