@@ -1,8 +1,9 @@
-"""How often the gates err on this machine: python -m tests.proofs.bench [unchanged] [planted] [creep]
+"""How often the gates err on this machine: python -m tests.proofs.bench PROOF
 
-Each runs the real command on the ten quick Predictor and Pipeline rows, from a copy of the project.
+Each proof runs the real command on the ten quick Predictor and Pipeline rows, from a copy of the project.
 """
 
+import argparse
 import json
 import os
 import shutil
@@ -23,6 +24,7 @@ TARGETS = [
     ("pipeline image training dataloader", "Loading", "case.loader != 'dali' and case.training"),
     ("pipeline video dali", "Loading", "case.loader == 'dali' and is_video"),
 ]
+TRIALS = dict(enumerate(2 * TARGETS, 1))
 # A DataLoader's workers wait too. Otherwise they would work ahead meanwhile, and the row would lose nothing.
 FAULT = """
 
@@ -104,23 +106,26 @@ def unchanged(project):
     assert alarms == 0 and sum(holds) >= 0.9 * len(holds)
 
 
-def planted(project):
+def planted(project, trials):
     """Each trial has its own copy of the sound history, so none profits from the one before."""
     project.run("sound")
-    caught = []
-    for number, target in enumerate(2 * TARGETS, 1):
-        history = f"trial-{number}"
+    caught = 0
+    for number in trials:
+        history, target = f"trial-{number}", TRIALS[number]
         shutil.copytree(project.folder / "history", project.folder / history)
         project.plant(target, 1.2)
-        if is_caught_alone(project.run(f"trial {number}, {target[0]}", history), target):
-            caught.append((history, target))
-    print(f"caught alone in {len(caught)} of 10")
-    assert len(caught) >= 9
-    history, target = caught[0]
-    project.plant(target, 1.2)
-    assert is_caught_alone(project.run("the same code again", history), target)
-    project.bench("accept", history)
-    assert project.run("once accepted", history)["verdict"] == "measured"
+        caught += is_caught_alone(project.run(f"trial {number}, {target[0]}", history), target)
+    print(f"caught alone in {caught} of {len(trials)}")
+    assert caught >= 0.9 * len(trials)
+
+
+def accepted(project):
+    project.run("sound")
+    project.plant(TARGETS[0], 1.2)
+    assert is_caught_alone(project.run("slowed"), TARGETS[0])
+    assert is_caught_alone(project.run("the same code again"), TARGETS[0])
+    project.bench("accept", "history")
+    assert project.run("once accepted")["verdict"] == "measured"
 
 
 def creep(project):
@@ -132,9 +137,22 @@ def creep(project):
     raise AssertionError("the creep was not caught by its fifth step")
 
 
-PROOFS = {"unchanged": unchanged, "planted": planted, "creep": creep}
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("proof", choices=["unchanged", "planted", "accepted", "creep"])
+    parser.add_argument(
+        "--trials", type=int, nargs="+", choices=TRIALS, default=list(TRIALS), help="to run `planted` in parts"
+    )
+    options = parser.parse_args()
+    proofs = {
+        "unchanged": unchanged,
+        "planted": lambda project: planted(project, options.trials),
+        "accepted": accepted,
+        "creep": creep,
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        proofs[options.proof](Project(scratch))
+
 
 if __name__ == "__main__":
-    for chosen in sys.argv[1:] or PROOFS:
-        with tempfile.TemporaryDirectory() as scratch:
-            PROOFS[chosen](Project(scratch))
+    main()
