@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -126,6 +127,15 @@ def descendants(pid, name=""):
             if name in process.name():
                 found.append(process)
     return found
+
+
+def segments_of(family):
+    """A function that lists the shared memory of the Triton among these processes, and of no other."""
+    prefixes = set()
+    for process in family:
+        with suppress(psutil.NoSuchProcess):
+            prefixes.update(re.findall(r"zoo_triton_[0-9a-f]+_", " ".join(process.cmdline())))
+    return lambda: [path for prefix in prefixes for path in Path("/dev/shm").glob(f"{prefix}*")]
 
 
 def is_gone(process):

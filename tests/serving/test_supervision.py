@@ -23,7 +23,7 @@ from serving.endpoints import Endpoints
 from serving.errors import ServingError
 from serving.installation import find_installation
 from tests.serving.models import SHORTEST, infer, write_double, write_slow
-from tests.support import ROOT, ZOO, card_file, descendants, is_gone, lively_weights, refusal, wait_for
+from tests.support import ROOT, ZOO, card_file, descendants, is_gone, lively_weights, refusal, segments_of, wait_for
 
 ROW = np.ones((1, 4), np.float32)
 
@@ -59,12 +59,13 @@ def test_recovery_from_a_killed_backend_and_giving_up(monkeypatch):
 @pytest.mark.slow
 def test_sigterm_drains_and_leaves_nothing():
     write_slow(Path("r/m"), SHORTEST)
-    segments = set(Path("/dev/shm").glob("zoo_triton_*"))
     ports = [word for name in ("http", "grpc", "metrics") for word in (f"--{name}-port", "0")]
     with subprocess.Popen(
         [ZOO, "serve", "--model-repository", "r", *ports], stdout=subprocess.PIPE, text=True
     ) as process:
         urls, family = process.stdout.readline().split()[1:3], descendants(process.pid)
+        segments = segments_of(family)
+        assert segments()
         with ThreadPoolExecutor(2) as pool:
             answers = [pool.submit(infer, url, "m", np.zeros((4, 1000), np.float32)) for url in urls]
             time.sleep(0.7)
@@ -73,7 +74,7 @@ def test_sigterm_drains_and_leaves_nothing():
         assert [answer.result()[0].shape for answer in answers] == [(4, 1000)] * 2
     assert process.returncode == 0
     assert all(map(is_gone, family))
-    assert set(Path("/dev/shm").glob("zoo_triton_*")) <= segments
+    assert not segments()
 
 
 @pytest.mark.slow

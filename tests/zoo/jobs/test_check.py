@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ZOO, card_file, descendants, is_gone, wait_for, write_tiny_card, zoo, zoo_json
+from tests.support import ZOO, card_file, descendants, is_gone, segments_of, wait_for, write_tiny_card, zoo, zoo_json
 
 
 @pytest.mark.slow
@@ -59,7 +59,6 @@ def test_a_wrong_known_answer_fails(tmp_path):
     ],
 )
 def test_no_process_or_segment_outlives_an_interrupted_check(tiny, number):
-    segments = set(Path("/dev/shm").glob("zoo_triton_*"))
     process = subprocess.Popen(
         [ZOO, "check", card_file(tiny)],
         stderr=subprocess.PIPE,
@@ -69,8 +68,10 @@ def test_no_process_or_segment_outlives_an_interrupted_check(tiny, number):
     )
     wait_for(lambda: descendants(process.pid, "triton_python"), 120)
     family = descendants(process.pid)
+    segments = segments_of(family)
+    assert segments()
     process.send_signal(number)
     assert "Traceback" not in process.communicate(timeout=60)[1]
     assert process.returncode == (-number if number == signal.SIGKILL else 130)
     wait_for(lambda: all(map(is_gone, family)), 10)
-    assert set(Path("/dev/shm").glob("zoo_triton_*")) <= segments
+    assert not segments()
