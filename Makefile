@@ -9,6 +9,7 @@ PYTHON ?= python3
 VENV ?= .venv
 PINS ?= $(if $(filter 1,$(GPU)),gpu,cpu)
 MARKS ?= not slow
+JOBS ?= 2
 BIN := $(VENV)/bin
 UV := $(BIN)/uv
 STAMP := $(VENV)/.installed-$(PINS)
@@ -18,8 +19,9 @@ STAMP := $(VENV)/.installed-$(PINS)
 run: install
 	@$(BIN)/zoo check $(ARGS)
 
+# Idle OpenMP threads sleep: spinning, they would take the cores from the other job.
 test: extras
-	$(BIN)/pytest -m "$(MARKS)" $(ARGS)
+	OMP_WAIT_POLICY=passive KMP_BLOCKTIME=0 $(BIN)/pytest -n $(JOBS) --dist worksteal -m "$(MARKS)" $(ARGS)
 
 test-oldest:
 	$(MAKE) install VENV=.venv-2.6 PINS=paddle-2.6
