@@ -69,7 +69,7 @@ def test_no_process_or_segment_outlives_an_interrupted_check(tiny, number):
     wait_for(lambda: descendants(process.pid, "triton_python"), 120)
     family = descendants(process.pid)
     segments = segments_of(family)
-    assert segments()
+    wait_for(segments, 60)  # there is none between the process that reads a model's config and the one that serves it
     process.send_signal(number)
     assert "Traceback" not in process.communicate(timeout=60)[1]
     assert process.returncode == (-number if number == signal.SIGKILL else 130)

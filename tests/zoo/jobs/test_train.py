@@ -215,6 +215,7 @@ def write_digits():
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(1200)
 def test_fine_tuning_the_real_weights_on_digits():
     write_digits()
     settings = {"size": 48, "steps": 120, "batch_size": 16, "clip_global_norm": 5, "flip": False, "min_area": 0.9}
