@@ -245,7 +245,6 @@ CASES = {
     ],
     "temporal shift": [shifted],
 }
-SEEN = set()
 
 
 def ported(function, *layers, example=None):
@@ -260,9 +259,6 @@ def ported(function, *layers, example=None):
 @pytest.mark.parametrize("name", CASES)
 def test_against_pytorch(paddle, name):
     original, port, _ = ported(*CASES[name])
-    SEEN.update(
-        str(getattr(node.target, "overloadpacket", "")).removeprefix("aten.") for node in port.program.graph.nodes
-    )
     assert port.translation.inputs[0].shape[0] == -1
     for size in (2, 3):
         x = np.random.default_rng(size).standard_normal((size, 4, 6, 6), np.float32)
@@ -275,12 +271,9 @@ def test_against_pytorch(paddle, name):
 
 
 def test_the_cases_above_cover_the_whole_table(paddle):
-    for case in CASES.values() if not SEEN else ():
-        SEEN.update(
-            str(getattr(n.target, "overloadpacket", "")).removeprefix("aten.")
-            for n in ported(*case)[1].program.graph.nodes
-        )
-    assert set(OPERATORS) - SEEN == set()
+    nodes = [node for case in CASES.values() for node in ported(*case)[1].program.graph.nodes]
+    seen = {str(getattr(node.target, "overloadpacket", "")).removeprefix("aten.") for node in nodes}
+    assert set(OPERATORS) - seen == set()
 
 
 def square_linear():
