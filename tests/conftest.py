@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from serving.devices import Device
 from serving.paddle_import import import_paddle
 from tests.support import CLASSES, write_photo, write_tiny_card
 
@@ -55,3 +56,11 @@ def tiny_tsm(tmp_path_factory):
 @pytest.fixture(scope="session")
 def paddle():
     return import_paddle()
+
+
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def dali_device(request):
+    """Each device that DALI can use. Paddle is not asked, since DALI needs none."""
+    if request.param == "gpu" and not Path("/dev/nvidiactl").exists():
+        pytest.skip("needs an NVIDIA GPU")
+    return Device(request.param)

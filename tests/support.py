@@ -27,6 +27,8 @@ ROOT = Path(__file__).parent.parent
 ZOO = str(Path(sys.executable).with_name("zoo"))
 OLD_PADDLE = any(d.version.startswith("2.") for d in metadata.distributions(name="paddlepaddle"))
 CLASSES = ("ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen")
+LEVELS = {"divisor": 1, "mean": (0, 0, 0), "std": (1, 1, 1)}
+"""For a Recipe whose output is in a picture's own 255 levels."""
 
 
 def zoo(*arguments, code=0, **options):
@@ -110,6 +112,11 @@ def write_photo(path, seed=0, size=(64, 48)):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path, quality=90)
     return path
+
+
+def level_errors(pictures, expected):
+    """The mean difference of each picture, or of each frame of each clip."""
+    return np.abs(pictures - expected).mean((-3, -2, -1))
 
 
 def wait_for(condition, seconds=60):

@@ -91,12 +91,10 @@ def read_outline(media: Media, limits: Limits) -> Outline:
     return Outline(times, keyframes, shown, reliable=indexed and all_timed and starts_whole and distinct_times)
 
 
-def upright_size(media: Media, limits: Limits) -> tuple[int, int] | None:
-    """The (width, height) of a clip that is shown as it is stored; None for one that is rotated."""
+def first_frame(media: Media, limits: Limits) -> av.VideoFrame | None:
+    """As it is stored, which tells the clip's size, rotation and colour coding."""
     with _video(media, limits) as (container, stream):
-        for frame in container.decode(stream):
-            return None if frame.rotation else (frame.width, frame.height)
-    return None
+        return next(container.decode(stream), None)
 
 
 @contextmanager

@@ -3,15 +3,20 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import av
 import numpy as np
 from nvidia.dali import fn, types
 
 from checkpoints.checkpoint import Array
 from zoo.data.batches import Loaded, LoaderOptions, attempt_each, to_numpy
-from zoo.data.clips import read_frames, read_outline, upright_size
+from zoo.data.clips import first_frame, read_frames, read_outline
 from zoo.data.dali import FedPipeline, Node, Sample, resize_and_normalise
 from zoo.data.media import Media, MediaError, read_bytes
 from zoo.data.views import View, ViewedFile, decode_window, with_views
+
+# Whatever a clip says, DALI's decoder reads it as 8-bit 4:2:0 in the colours of BT.601.
+_PIXEL_FORMATS = ("yuv420p", "yuvj420p")
+_COLOUR_SPACES = (2, 5, 6)  # FFmpeg's numbers for "unspecified", and for BT.601 as PAL and NTSC name it
 
 
 class FedClips:
@@ -51,7 +56,7 @@ class FedClips:
 class DecodedClips:
     """DALI's own decoder, which on a GPU is NVDEC. It is given the frame numbers that the recipe wants.
 
-    Folders of frames, rotated clips, clips whose frames only decoding can count, and clips that DALI
+    Folders of frames, clips whose frames only decoding can count, and clips that DALI would misread or
     fails on take the path of FedClips.
     """
 
@@ -109,16 +114,21 @@ class DecodedClips:
             outline = read_outline(file.media, self._limits)
             if not outline.reliable or len(outline.shown) != len(outline.times):
                 return None
-            size = upright_size(file.media, self._limits)
-            if size is None:
+            frame = first_frame(file.media, self._limits)
+            if frame is None or not _suits_dali(frame):
                 return None
             encoded = read_bytes(file.media, self._limits.clip_bytes)
         except MediaError:
             return None  # the other path meets the same fault, and reports it
-        region = file.view.region(*size)
+        region = file.view.region(frame.width, frame.height)
         return {
             "encoded": np.frombuffer(encoded, np.uint8),
             "numbers": np.array(file.view.frames(len(outline.shown)), np.int32),
             "region_start": region[0],
             "region_end": region[1],
         }
+
+
+def _suits_dali(frame: av.VideoFrame) -> bool:
+    """Whether a clip with such frames is upright, and coded as DALI's decoder assumes."""
+    return not frame.rotation and frame.format.name in _PIXEL_FORMATS and frame.colorspace in _COLOUR_SPACES

@@ -10,13 +10,10 @@ from PIL import Image
 
 from checkpoints.recipe import Recipe
 from tests.support import card_file, zoo_json
-from zoo.data.batches import LoaderOptions
 from zoo.data.clips import read_frames
-from zoo.data.dali_clips import DecodedClips, FedClips
 from zoo.data.loaders import open_loader
 from zoo.data.media import Limits, MediaError
 from zoo.data.synthetic import write_clip
-from zoo.data.views import CentreView, ViewedFile
 
 RECIPE = Recipe(resize=64, crop=64, frames=8, sampling="fluid")
 CODECS = {
@@ -135,14 +132,6 @@ def test_damaged_clips_are_named_and_the_rest_load(loader):
 def test_limits(limits):
     with pytest.raises(MediaError, match="over the limit"):
         read_frames(write_clip(Path("a.mp4"), numbered(16)), RECIPE.frame_numbers, limits)
-
-
-def test_dalis_own_decoder_gives_the_same_frames():
-    """The GPU path, run on DALI's CPU decoder, which has VP9. The H.264 clip takes its way round."""
-    clips = [write_clip(Path(name), numbered(80), CODECS[name]) for name in ("d.webm", "a.mp4")]
-    own, fed = (kind(LoaderOptions(RECIPE, batch_size=2, threads=2)) for kind in (DecodedClips, FedClips))
-    assert list(own._decode({0: own._sample(ViewedFile(clips[0], CentreView(RECIPE)))})) == [0]
-    assert np.abs(own(clips).inputs - fed(clips).inputs).max() < 0.3  # a wrong bar is 4.4
 
 
 @pytest.mark.oldest

@@ -79,15 +79,6 @@ def test_paddle_3_takes_dalis_memory_as_it_is(paddle):
     assert (to_paddle(loaded.batch).data_ptr() == loaded.inputs.ctypes.data) == (not OLD_PADDLE)
 
 
-def test_a_random_view_crops_and_flips_in_dali():
-    from PIL import Image
-
-    Image.fromarray(np.tile(np.arange(256, dtype=np.uint8), (200, 1))).save("ramp.png")
-    recipe = Recipe(resize=32, crop=32, divisor=1, mean=(0, 0, 0), std=(1, 1, 1))
-    views = [RandomView(recipe, (seed,)) for seed in range(16)]
-    rows = open_dali(recipe, 16, 1)([Path("ramp.png")] * 16, views).inputs[:, 0, 16]
-    sides = np.array([view.region(256, 200)[:, 1] for view in views])
-    np.testing.assert_allclose(rows[:, [0, -1]], sides, atol=5)
-    assert 3 < (sides[:, 0] > sides[:, 1]).sum() < 13
+def test_a_random_view_takes_a_frame_from_each_segment():
     frames = np.array([RandomView(Recipe(frames=8), (seed,)).frames(80) for seed in range(200)])
     assert (frames.min(0).tolist(), frames.max(0).tolist()) == (list(range(0, 80, 10)), list(range(9, 80, 10)))

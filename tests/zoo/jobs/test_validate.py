@@ -8,14 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 
 import zoo
 from checkpoints.card import DEFAULT_CARD
-from checkpoints.recipe import Recipe
 from tests.support import ZOO, card_file, launch, python, refusal, write_photo, zoo_json
-from zoo.data.loaders import open_loader
-from zoo.data.pictures import decode_image
 
 
 @pytest.fixture(scope="module")
@@ -118,25 +114,6 @@ def test_damaged_files_are_named_and_counted(tiny, photos, loader):
     }
     assert "&lt;b&gt;=gone.jpg" in Path("run/report.html").read_text()
     assert zoo.validate(tiny, "d/list.txt", loader=loader, max_skipped=0.2).verdict == "measured"
-
-
-def test_odd_images_load_alike_through_both_loaders(data):
-    files = sorted((data / "odd-images").iterdir())
-    dali, reference = (open_loader(name, Recipe(), 64, 2)(files) for name in ("dali", "reference"))
-    assert dali.failures == reference.failures == {}
-    assert np.abs(dali.inputs - reference.inputs).mean((1, 2, 3)).max() < 0.02
-    upright, turned = (decode_image(data / f"odd-images/Landscape_{n}.jpg").astype(int) for n in (1, 6))
-    assert np.abs(upright - turned).mean() < 5
-
-
-@pytest.mark.parametrize("loader", ["dali", "reference"])
-def test_antialiasing_follows_the_recipe(loader):
-    Image.fromarray(np.tile(np.uint8([0, 255]), (1000, 500))).save("stripes.png")
-    spread = {
-        name: open_loader(loader, Recipe(filter=name), 1, 1)([Path("stripes.png")]).inputs[0, 0].std()
-        for name in ("pillow-bilinear", "opencv-linear")
-    }
-    assert spread["pillow-bilinear"] < 0.1 < 1 < spread["opencv-linear"]
 
 
 @pytest.mark.slow
