@@ -1,5 +1,6 @@
 """Writes that a reader sees whole or not at all."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -38,4 +39,11 @@ def replacing(target: Path) -> Iterator[Path]:
 
 def write_text(target: Path, text: str) -> None:
     with replacing(target) as draft:
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+        content = text.encode(errors="backslashreplace")
+        draft.write_bytes(content)
+        if draft.read_bytes() != content:
+            raise not_read_back(target)
+
+
+def not_read_back(target: Path) -> OSError:
+    return OSError(errno.EIO, "it does not read back as it was written, so the disk may be full", str(target))

@@ -1,6 +1,5 @@
 """A card: one frozen record per set of weights, read from a TOML file."""
 
-import codecs
 import difflib
 import sys
 from collections.abc import Mapping
@@ -14,6 +13,7 @@ from checkpoints.atomic import write_text
 from checkpoints.classes import Classes, TableName, table
 from checkpoints.errors import CardError, ZooError
 from checkpoints.recipe import Recipe, Record
+from checkpoints.text import decode
 from checkpoints.topology import RESNET50_STAGES, Topology
 
 if sys.version_info >= (3, 11):
@@ -185,10 +185,8 @@ def save_card(card: Card, path: Path) -> None:
 def read_toml(path: Path, error: type[ZooError] = ZooError) -> dict[str, Any]:
     if path.stat().st_size > MAX_TOML_BYTES:
         raise error(f"{path} is larger than {MAX_TOML_BYTES >> 20} MiB, the limit for a TOML file")
-    raw = path.read_bytes()
-    encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    text, _ = decode(path.read_bytes(), path, None, error)
     try:
-        text = raw.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
         return dict(tomllib.loads(text))
     except (ValueError, RecursionError) as cause:
         raise error(f"{path} is not valid TOML: {cause}") from None

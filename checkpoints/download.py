@@ -4,12 +4,14 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import platformdirs
 from filelock import FileLock
 
+from checkpoints.atomic import write_text
 from checkpoints.card import Source
 from checkpoints.errors import DownloadError
 from checkpoints.progress import Progress, silent
@@ -56,17 +58,34 @@ def download(source: Source, check: Callable[[Path], object], progress: Progress
         if target.exists() and (mismatch := _mismatch(target, source)):
             raise DownloadError(f"{target} is not the file that its card describes: {mismatch}")
         return target
-    if _is_cached(target, source):
+    if _is_cached(target, source, check):
         return target
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(target.with_name(".lock")):
-        if not _is_cached(target, source):  # the process that held the lock may have fetched it
+        if not _is_cached(target, source, check):  # the process that held the lock may have fetched it
             _add_to_cache(source, target, check, progress)
     return target
 
 
-def _is_cached(target: Path, source: Source) -> bool:
-    return target.is_file() and not _mismatch(target, source)
+def _is_cached(target: Path, source: Source, check: Callable[[Path], object]) -> bool:
+    """Whether the cache has the file undamaged. Without a published checksum, it keeps that of the download."""
+    if not target.is_file():
+        return False
+    if source.sha256 or source.md5:
+        return not _mismatch(target, source)
+    if _kept_checksum(target).is_file():
+        return _kept_checksum(target).read_bytes() == digest(target).encode()
+    try:  # release 0.1 kept none
+        check(target)
+    except DownloadError:
+        return False
+    with suppress(OSError):  # a cache may be shared, and read-only
+        write_text(_kept_checksum(target), digest(target))
+    return True
+
+
+def _kept_checksum(target: Path) -> Path:
+    return target.with_name(".sha256")
 
 
 def _add_to_cache(source: Source, target: Path, check: Callable[[Path], object], progress: Progress) -> None:
@@ -85,6 +104,7 @@ def _add_to_cache(source: Source, target: Path, check: Callable[[Path], object],
             raise DownloadError(f"the download from {url} is not the published file: {mismatch}")
         if not (source.sha256 or source.md5):
             check(part)
+            write_text(_kept_checksum(target), digest(part))
     except Exception:
         part.unlink()
         raise

@@ -16,7 +16,7 @@ from checkpoints.atomic import replacing
 from checkpoints.card import Source
 from checkpoints.errors import DownloadError
 from checkpoints.progress import Progress
-from checkpoints.transfer import http_error, root_cause, unreachable
+from checkpoints.transfer import RETRY, http_error, root_cause, unreachable, wait_to_retry
 
 MAX_RESTARTS = 3
 _DEFAULT_LOG_LEVELS = {"huggingface_hub": logging.WARNING, "httpx": logging.NOTSET, "httpx2": logging.NOTSET}
@@ -31,7 +31,23 @@ def hub_url(source: Source) -> str:
 
 
 def transfer_from_hub(source: Source, part: Path, progress: Progress) -> None:
-    """Download the source's file as `part`. The caller holds the lock of that folder."""
+    """Download the source's file as `part`. The caller holds the lock of that folder.
+
+    The library resumes a transfer that is cut, but gives up on a server's error and on a failed look-up.
+    """
+    retry = RETRY
+    while True:
+        try:
+            return _attempt(source, part, progress)
+        except _PassingError as error:
+            retry = wait_to_retry(retry, error)
+
+
+class _PassingError(DownloadError):
+    """A failure that the next attempt may not meet."""
+
+
+def _attempt(source: Source, part: Path, progress: Progress) -> None:
     scratch = part.with_name(".hub")
     meter = _Meter(f"Downloading {part.stem}", progress)
     try:
@@ -42,7 +58,7 @@ def transfer_from_hub(source: Source, part: Path, progress: Progress) -> None:
                 revision=source.revision,
                 local_dir=scratch,
                 # Never a copy from the library's own cache, which may be damaged. With this it also
-                # gives up at once on a Hub that is out of reach, and not after 23 s of retries.
+                # leaves the retries of a look-up to us, and does not spend 23 s on a Hub that is out of reach.
                 force_download=True,
                 tqdm_class=_bar_class(meter),
             )
@@ -133,11 +149,12 @@ def _explain(error: BaseException, source: Source, started: bool) -> DownloadErr
         case errors.RemoteEntryNotFoundError():
             return DownloadError(f"{url} was not found: {source.hub} has no file {source.file}")
         case errors.HfHubHTTPError():
-            return http_error(url, error.response.status_code, error.response.reason_phrase)
+            refusal = http_error(url, error.response.status_code, error.response.reason_phrase)
+            return _PassingError(refusal) if RETRY.is_retry("GET", error.response.status_code) else refusal
         case errors.FileMetadataError():
             return DownloadError(f"{url} does not answer as a Hugging Face Hub does: check HF_ENDPOINT and any proxy")
         case ValueError():
             return DownloadError(f"{url} cannot be downloaded: {root_cause(error)}")
     if started:
         return DownloadError(f"the download from {url} was cut ({root_cause(error)}): run again")
-    return unreachable(url, error)
+    return _PassingError(unreachable(url, error))

@@ -18,7 +18,7 @@ def fetch(card: str | Path | Card, *, progress: Progress = silent) -> Path:
     """Download a card's weights into the cache, unless they are there, and return their path.
 
     A download enters the cache only if its checksum fits or, where the card has none, its names and shapes.
-    A cached file costs no request; one that no longer fits its checksum is downloaded again.
+    A cached file costs no request; one that is damaged is downloaded again.
 
     Args:
         card: A built-in card's name, the path of a card file or of a folder with `card.toml`, or a `Card`.

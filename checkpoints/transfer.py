@@ -4,22 +4,60 @@ import os
 from pathlib import Path
 
 import requests
+from requests.adapters import HTTPAdapter
+from urllib3.exceptions import MaxRetryError
+from urllib3.util import Retry
 
 from checkpoints.errors import DownloadError
 from checkpoints.progress import Progress
 
 TIMEOUT_SECONDS = (10, 60)  # to connect; between two reads
+RETRY = Retry(
+    total=4,
+    connect=2,
+    status_forcelist=(408, 429, *range(500, 600)),
+    backoff_factor=0.5,
+    retry_after_max=120,
+    raise_on_status=False,
+)
 _CHUNK = 1 << 16
 
 
+class CutError(DownloadError):
+    """The connection broke while the file was arriving."""
+
+
 def transfer_url(url: str, part: Path, progress: Progress) -> None:
-    """Fill `part`, going on from where an earlier attempt stopped if the file is still the same."""
+    """Fill `part`. urllib3 repeats a request that fails before its body; one that is cut later goes on from there."""
+    retry = RETRY
+    with requests.Session() as session:
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, HTTPAdapter(max_retries=RETRY))
+        while True:
+            try:
+                return _attempt(session, url, part, progress)
+            except CutError as error:
+                retry = wait_to_retry(retry, error)
+
+
+def wait_to_retry(retry: Retry, error: DownloadError) -> Retry:
+    """For a failure that urllib3 does not see. Returns the tries that are left, or raises `error` after the last."""
+    try:
+        retry = retry.increment("GET")
+    except MaxRetryError:
+        raise error from None
+    retry.sleep()
+    return retry
+
+
+def _attempt(session: requests.Session, url: str, part: Path, progress: Progress) -> None:
+    """Goes on from where an earlier attempt stopped, if the file is still the same."""
     validator_file = part.with_name(".validator")
     start = part.stat().st_size if part.exists() else 0
-    with _request(url, start, validator_file) as response:
+    with _request(session, url, start, validator_file) as response:
         if start and _cannot_resume(response, start):
             part.unlink()
-            return transfer_url(url, part, progress)
+            return _attempt(session, url, part, progress)
         if not response.ok:
             raise http_error(url, response.status_code, response.reason)
         if response.status_code != 206:  # the server sends the whole file
@@ -46,14 +84,14 @@ def root_cause(error: BaseException) -> str:
     return " ".join(text.split())
 
 
-def _request(url: str, start: int, validator_file: Path) -> requests.Response:
+def _request(session: requests.Session, url: str, start: int, validator_file: Path) -> requests.Response:
     headers = {"Accept-Encoding": "identity"}
     if start:
         headers["Range"] = f"bytes={start}-"
         if validator_file.exists():
             headers["If-Range"] = validator_file.read_text()
     try:
-        return requests.get(url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS)
+        return session.get(url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS)
     except requests.RequestException as error:
         raise unreachable(url, error) from None
 
@@ -89,4 +127,4 @@ def _receive(url: str, response: requests.Response, part: Path, start: int, prog
         os.fsync(file.fileno())
     if was_cut or (total is not None and done < total):
         amount = f"{done:,} of {total:,}" if total else f"{done:,}"
-        raise DownloadError(f"the download from {url} was cut after {amount} bytes: run again to resume it")
+        raise CutError(f"the download from {url} was cut after {amount} bytes: run again to resume it")

@@ -102,6 +102,23 @@ def write_tiny_card(folder, name="tiny", frames=None, seed=0, **fields):
     return load_card(folder / f"{name}.toml")
 
 
+def untrained_card(classes=CLASSES, video=False):
+    """For reading data, which needs no weights."""
+    return Card(
+        name="untrained",
+        classes=tuple(classes),
+        source={"path": "absent.pdparams"},
+        network={"architecture": "tsm" if video else "resnet50"},
+        recipe={"frames": 8 if video else None},
+    )
+
+
+def touch(*names):
+    for name in names:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).touch()
+
+
 def card_file(card):
     return card.source.path.with_suffix(".toml")
 
@@ -154,11 +171,18 @@ def is_gone(process):
 
 @contextmanager
 def file_server(content):
-    """Serves `content` on loopback. Set `.cut_after`, `.status`, `.ranges` or `.content` to change how."""
+    """Serves `content` on loopback. Set `.cut_after`, `.status`, `.ranges` or `.content` to change how.
+
+    The next requests get the `.failures`: each a status, or "dropped".
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             server.requests.append(self.headers.get("Range"))
+            if server.failures:
+                if (failure := server.failures.pop(0)) != "dropped":
+                    self.send_error(failure)
+                return
             tag = f'"{hash(server.content)}"'
             ranged = server.ranges and "Range" in self.headers and self.headers.get("If-Range", tag) == tag
             start = int(self.headers["Range"][6:-1]) if ranged else 0
@@ -176,7 +200,7 @@ def file_server(content):
             pass
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    vars(server).update(content=content, requests=[], cut_after=None, status=None, ranges=True, delay=0)
+    vars(server).update(content=content, requests=[], failures=[], cut_after=None, status=None, ranges=True, delay=0)
     server.url = f"http://127.0.0.1:{server.server_port}"
     threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
     try:

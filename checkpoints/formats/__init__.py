@@ -1,10 +1,12 @@
 """Containers: how tensors are stored. Reading never runs a file's code, and needs no framework."""
 
+import zlib
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from checkpoints.atomic import replacing
-from checkpoints.checkpoint import Checkpoint
+from checkpoints.atomic import not_read_back, replacing
+from checkpoints.checkpoint import Array, Checkpoint
 from checkpoints.errors import CheckpointError
 from checkpoints.formats.archive import read_archive
 from checkpoints.formats.blobs import Blob
@@ -92,7 +94,7 @@ def format_for(path: Path, format: str | None) -> str:
 
 
 def write(checkpoint: Checkpoint, path: str | Path, format: str | None = None) -> None:
-    """Write atomically, as Paddle would. A combined file and a folder go by parameter name."""
+    """Write atomically, as Paddle would, and read it back. A combined file and a folder go by parameter name."""
     path = Path(path)
     format = format_for(path, format)
     if not checkpoint.named and format != "combined":
@@ -109,3 +111,18 @@ def write(checkpoint: Checkpoint, path: str | Path, format: str | None = None) -
                 else:
                     keys = sorted(checkpoint.tensors, key=lambda key: checkpoint.parameter_names.get(key, key))
                     write_stream((checkpoint.tensors[key] for key in keys), file)
+        if not reads_back(draft, checkpoint.tensors.values()):
+            raise not_read_back(path)
+
+
+def reads_back(path: Path, tensors: Iterable[Array]) -> bool:
+    """Whether a checkpoint that was just written holds just these tensors, under whatever names."""
+    try:
+        written = read(path) if path.is_dir() else read_blob(Blob(str(path), path))
+    except CheckpointError:
+        return False
+    return _checksums(written.tensors.values()) == _checksums(tensors)
+
+
+def _checksums(tensors: Iterable[Array]) -> list[int]:
+    return sorted(zlib.crc32(tensor.tobytes()) for tensor in tensors)

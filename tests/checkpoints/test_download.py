@@ -16,6 +16,7 @@ from tests.support import file_server
 def server(tiny, tmp_path, monkeypatch):
     monkeypatch.setenv("ZOO_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("checkpoints.transfer._CHUNK", 1000)
+    monkeypatch.setattr("checkpoints.transfer.RETRY.backoff_factor", 0.01)
     with file_server(tiny.source.path.read_bytes()) as server:
         yield server
 
@@ -35,16 +36,49 @@ def test_downloads_once_and_reports_progress(tiny, server, checksum):
     assert reports[-1] == ("Downloading w.bin", len(server.content), len(server.content))
 
 
-@pytest.mark.parametrize("ranges", [True, False])
-def test_a_cut_download_is_not_cached_and_resumes(tiny, server, ranges):
+def test_a_download_that_keeps_being_cut_goes_on_from_where_it_was(tiny, server):
     card = published(tiny, server)
-    server.cut_after, server.ranges = 5000, ranges
+    server.cut_after = cut = 1000 * (len(server.content) // 2000 - 1)
+    assert fetch(card).read_bytes() == server.content
+    assert server.requests == [None, f"bytes={cut}-", f"bytes={2 * cut}-"]
+
+
+def test_a_download_that_is_always_cut_is_not_cached_and_resumes_later(tiny, server):
+    card = published(tiny, server)
+    server.cut_after, server.ranges = 5000, False
     with pytest.raises(DownloadError, match="was cut after 5,000 of"):
         fetch(card)
     assert not local_path(card.source).exists()
-    server.cut_after = None
+    server.cut_after, server.ranges = None, True
     assert fetch(card).read_bytes() == server.content
-    assert server.requests == [None, "bytes=5000-"]
+    assert server.requests == [None, *["bytes=5000-"] * 5]
+
+
+@pytest.mark.parametrize("failure", [408, 429, 500, 503, 522, "dropped"])
+def test_a_passing_failure_is_tried_again(tiny, server, failure):
+    server.failures = [failure, failure]
+    assert fetch(published(tiny, server)).read_bytes() == server.content
+    assert len(server.requests) == 3
+
+
+@pytest.mark.parametrize(("status", "requests"), [(503, 5), (403, 1)])
+def test_a_lasting_failure_is_given_up(tiny, server, status, requests):
+    server.status = status
+    with pytest.raises(DownloadError, match=f"answered HTTP {status}"):
+        fetch(published(tiny, server))
+    assert len(server.requests) == requests
+
+
+def test_without_a_checksum_a_damaged_cache_is_mended_too(tiny, server):
+    card = published(tiny, server, None)
+    path = fetch(card)
+    path.write_bytes(server.content[:-1] + b"x")  # still a readable checkpoint
+    assert fetch(card).read_bytes() == server.content
+    for content, requests in ((server.content, 2), (server.content[:-9], 3)):  # as release 0.1 left its cache
+        path.with_name(".sha256").unlink()
+        path.write_bytes(content)
+        assert fetch(card).read_bytes() == server.content
+        assert len(server.requests) == requests
 
 
 def test_a_file_that_changed_on_the_server_is_not_spliced(tiny, server):

@@ -33,6 +33,8 @@ class Hub:
     ranges: bool = True
     cut_after: int | None = None
     delay: float = 0
+    failures: dict = field(default_factory=dict)
+    """For HEAD and for GET, the statuses of the next requests."""
     requests: list = field(default_factory=list)
     downloads: list = field(default_factory=list)
     """The Range header of each GET of the file."""
@@ -73,6 +75,8 @@ class Handler(BaseHTTPRequestHandler):
         return hub.content[start:]
 
     def error(self, hub):
+        if hub.failures.get(self.command):
+            return hub.failures[self.command].pop(0), "Other"
         if hub.status:
             return hub.status, "Other"
         if hub.gated:
@@ -192,6 +196,15 @@ def test_a_transfer_that_is_always_cut(hub, publish, cut_after):
     hub.ranges = False
     publish()
     assert f"the download from {hub.url}/birds/tiny/resolve/main/weights/w.bin was cut" in refused_fetch()
+
+
+@pytest.mark.slow
+def test_passing_failures_of_the_look_up_and_of_the_file_are_tried_again(hub, publish):
+    path = publish()
+    hub.failures = {"HEAD": [429], "GET": [502]}
+    zoo("fetch", "card.toml")
+    assert path.read_bytes() == hub.content
+    assert hub.failures == {"HEAD": [], "GET": []}
 
 
 def test_no_network(publish, monkeypatch):
