@@ -17,8 +17,8 @@ import av
 import numpy as np
 
 from checkpoints.checkpoint import Array
-from zoo.data.media import FILE_LIMITS, IMAGE_SUFFIXES, Limits, Media, MediaError, check_file
-from zoo.data.pictures import decode_image
+from zoo.data.media import FILE_LIMITS, IMAGE_SUFFIXES, Limits, Media, MediaError, check_file, read_bytes
+from zoo.data.pictures import decode_image, picture_pixels
 
 Choice = Callable[[int], list[int]]
 """From a clip's number of frames to the numbers of those wanted."""
@@ -89,6 +89,18 @@ def read_outline(media: Media, limits: Limits) -> Outline:
     starts_whole = keyframes[:1] == [0] and times[0] <= times[shown[0]]
     distinct_times = len(set(times)) == len(times)
     return Outline(times, keyframes, shown, reliable=indexed and all_timed and starts_whole and distinct_times)
+
+
+def frame_pixels(media: Media, limits: Limits) -> int:
+    """How large the frames are by the clip's header, or by that of a folder's first frame."""
+    if isinstance(media, Path) and media.is_dir():
+        first = _frame_files(media, limits)[0]
+        try:
+            return picture_pixels(read_bytes(first, limits.image_bytes), limits)
+        except MediaError:
+            return 0  # it may not be among the chosen frames
+    with _video(media, limits) as (_, stream):
+        return int(stream.codec_context.width * stream.codec_context.height)
 
 
 def first_frame(media: Media, limits: Limits) -> av.VideoFrame | None:
@@ -183,7 +195,7 @@ def _needed_packets(outline: Outline, wanted: list[int]) -> set[int]:
     return needed
 
 
-def _folder_frames(folder: Path, choose: Choice, limits: Limits) -> list[Array]:
+def _frame_files(folder: Path, limits: Limits) -> list[Path]:
     try:
         visible = [file for file in folder.iterdir() if not file.name.startswith(".")]
     except OSError as error:
@@ -192,7 +204,11 @@ def _folder_frames(folder: Path, choose: Choice, limits: Limits) -> list[Array]:
     if not files:
         raise MediaError("the folder has no frames")
     _check_length(len(files), limits)
-    files.sort(key=_natural_order)
+    return sorted(files, key=_natural_order)
+
+
+def _folder_frames(folder: Path, choose: Choice, limits: Limits) -> list[Array]:
+    files = _frame_files(folder, limits)
     frames = []
     for number in choose(len(files)):
         try:

@@ -1,7 +1,7 @@
 """Still images through DALI, decoding only the part of each that the crop keeps."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from nvidia.dali import fn, types
@@ -9,6 +9,7 @@ from PIL import ExifTags, Image
 
 from checkpoints.checkpoint import Array
 from zoo.data.batches import Loaded, LoaderOptions, attempt_each, to_numpy
+from zoo.data.budget import Weighed, load_within_budget
 from zoo.data.dali import FedPipeline, Node, Sample, resize_and_normalise
 from zoo.data.media import Media, read_bytes
 from zoo.data.pictures import decode_image, open_image
@@ -16,6 +17,13 @@ from zoo.data.views import View, ViewedFile, decode_window, with_views
 
 # DALI paints the missing part of a cut file grey, so only files with their closing bytes go to it.
 _ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xae\x42\x60\x82"}
+
+
+class _Picture(NamedTuple):
+    encoded: bytes
+    view: View
+    size: tuple[int, int]
+    suits_dali: bool
 
 
 class DaliImages:
@@ -42,14 +50,23 @@ class DaliImages:
 
     def __call__(self, files: Sequence[Media], views: Sequence[View] | None = None) -> Loaded:
         viewed = with_views(files, views, self._recipe)
-        samples, failures = attempt_each(self._sample, viewed)
+        return load_within_budget(viewed, self._weigh, self._load, self._recipe.shape)
+
+    def _weigh(self, file: ViewedFile) -> Weighed[_Picture]:
+        encoded = read_bytes(file.media, self._limits.image_bytes)
+        with open_image(encoded, self._limits) as image:
+            picture = _Picture(encoded, file.view, image.size, _suits_dali(image, encoded))
+            return Weighed(picture, image.width * image.height + len(encoded) // 3)
+
+    def _load(self, pictures: list[_Picture]) -> Loaded:
+        samples, failures = attempt_each(self._sample, pictures)
         try:
-            inputs = self._run(samples)
+            return Loaded(self._run(samples), failures)
         except RuntimeError:
-            # Each file on its own, so that its pixels do not depend on the company it keeps.
-            batches, failures = attempt_each(self._run_alone, viewed)
-            inputs = np.concatenate([self._empty_batch(), *map(to_numpy, batches)])
-        return Loaded(inputs, failures)
+            del samples
+        # Each file on its own, so that its pixels do not depend on the company it keeps.
+        batches, failures = attempt_each(self._run_alone, pictures)
+        return Loaded(np.concatenate([self._empty_batch(), *map(to_numpy, batches)]), failures)
 
     def _run(self, samples: Sequence[Sample]) -> Any:
         return self._pipeline(samples) if samples else self._empty_batch()
@@ -57,26 +74,23 @@ class DaliImages:
     def _empty_batch(self) -> Array:
         return np.empty((0, *self._recipe.shape), np.float32)
 
-    def _run_alone(self, file: ViewedFile) -> Any:
+    def _run_alone(self, picture: _Picture) -> Any:
         try:
-            return self._run([self._sample(file)])
+            return self._run([self._sample(picture)])
         except RuntimeError:
-            return self._run([self._decoded_sample(file.media, file.view)])
+            return self._run([self._decoded_sample(picture)])
 
-    def _sample(self, file: ViewedFile) -> Sample:
-        encoded = read_bytes(file.media, self._limits.image_bytes)
-        with open_image(encoded, self._limits) as image:
-            suits_dali = _suits_dali(image, encoded)
-        if suits_dali:
-            return self._encoded_sample(encoded, file.view, *image.size)
-        return self._decoded_sample(encoded, file.view)
+    def _sample(self, picture: _Picture) -> Sample:
+        if picture.suits_dali:
+            return self._encoded_sample(picture.encoded, picture.view, *picture.size)
+        return self._decoded_sample(picture)
 
-    def _decoded_sample(self, media: Media, view: View) -> Sample:
+    def _decoded_sample(self, picture: _Picture) -> Sample:
         """The reference decoder's pixels, as a PPM file, which DALI only has to copy."""
-        pixels = decode_image(media, self._limits)
+        pixels = np.ascontiguousarray(decode_image(picture.encoded, self._limits))
         height, width, _ = pixels.shape
         header = b"P6\n%d %d\n255\n" % (width, height)
-        return self._encoded_sample(header + pixels.tobytes(), view, width, height)
+        return self._encoded_sample(header + pixels.data, picture.view, width, height)
 
     def _encoded_sample(self, encoded: bytes, view: View, width: int, height: int) -> Sample:
         region = view.region(width, height)

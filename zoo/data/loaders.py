@@ -16,10 +16,11 @@ from serving.devices import CPU, Device
 from serving.errors import MissingPackageError
 from zoo.data.batches import Loaded as Loaded
 from zoo.data.batches import LoaderOptions, attempt_each
-from zoo.data.clips import read_frames
-from zoo.data.media import FILE_LIMITS, Limits, Media
-from zoo.data.pictures import decode_image, prepare
-from zoo.data.views import View
+from zoo.data.budget import Weighed, load_within_budget
+from zoo.data.clips import frame_pixels, read_frames
+from zoo.data.media import FILE_LIMITS, Limits, Media, read_bytes
+from zoo.data.pictures import decode_image, picture_pixels, prepare
+from zoo.data.views import View, ViewedFile, with_views
 
 LOADERS = ("dali", "reference")
 DEFAULT_LOADER = "dali"
@@ -66,9 +67,28 @@ def open_dali(
     options = LoaderOptions(recipe, batch_size, threads, device if device.is_cuda else CPU, limits)
     if not recipe.is_video:
         return DaliImages(options)
-    if device.is_cuda:
-        return DecodedClips(options)
-    return FedClips(options)
+    return _ClipsWithinBudget(DecodedClips(options) if device.is_cuda else FedClips(options), options)
+
+
+class _ClipsWithinBudget:
+    def __init__(self, loader: DaliLoader, options: LoaderOptions) -> None:
+        self._loader = loader
+        self._recipe = options.recipe
+        self._limits = options.limits
+
+    def __call__(self, files: Sequence[Media], views: Sequence[View] | None = None) -> Loaded:
+        viewed = with_views(files, views, self._recipe)
+        return load_within_budget(viewed, self._weigh, self._load, self._recipe.shape)
+
+    def _weigh(self, file: ViewedFile) -> Weighed[ViewedFile]:
+        return Weighed(file, _clip_pixels(file.media, self._recipe, self._limits))
+
+    def _load(self, files: list[ViewedFile]) -> Loaded:
+        return self._loader([file.media for file in files], [file.view for file in files])
+
+
+def _clip_pixels(media: Media, recipe: Recipe, limits: Limits) -> int:
+    return frame_pixels(media, limits) * (recipe.frames or 1)
 
 
 class ReferenceLoader:
@@ -80,6 +100,15 @@ class ReferenceLoader:
         self._limits = limits
 
     def __call__(self, files: Sequence[Media]) -> Loaded:
+        return load_within_budget(files, self._weigh, self._load, self._recipe.shape)
+
+    def _weigh(self, media: Media) -> Weighed[Media]:
+        if self._recipe.is_video:
+            return Weighed(media, _clip_pixels(media, self._recipe, self._limits))
+        encoded = read_bytes(media, self._limits.image_bytes)
+        return Weighed(encoded, picture_pixels(encoded, self._limits) + len(encoded) // 3)
+
+    def _load(self, files: list[Media]) -> Loaded:
         samples, failures = attempt_each(self._sample, files, self._threads)
         return Loaded(np.array(samples, np.float32).reshape(-1, *self._recipe.shape), failures)
 

@@ -8,7 +8,10 @@ from checkpoints.download import digest
 from checkpoints.errors import ZooError
 
 IMAGE_SUFFIXES = frozenset(
-    (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".jp2")
+    (
+        *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".jp2"),
+        *(".heic", ".heif", ".avif"),
+    )
 )
 VIDEO_SUFFIXES = frozenset((".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".flv", ".3gp"))
 MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES

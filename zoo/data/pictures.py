@@ -3,8 +3,10 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
+import pi_heif
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from checkpoints.checkpoint import Array
@@ -12,7 +14,7 @@ from checkpoints.recipe import Recipe
 from zoo.data.media import FILE_LIMITS, Limits, Media, MediaError, read_bytes
 
 # Pillow would otherwise try every plug-in, some of which start other programs.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000")
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF", "HEIF")
 _PILLOW_FILTERS = {
     "pillow-bilinear": Image.Resampling.BILINEAR,
     "pillow-bicubic": Image.Resampling.BICUBIC,
@@ -20,10 +22,16 @@ _PILLOW_FILTERS = {
 }
 
 
+@cache
+def _register_formats() -> None:
+    Image.init()
+    pi_heif.register_heif_opener()
+
+
 @contextmanager
 def open_image(encoded: bytes, limits: Limits) -> Iterator[Image.Image]:
     """An image with only its header read. Whatever goes wrong with it inside is a MediaError."""
-    Image.init()
+    _register_formats()
     formats = [name for name in _FORMATS if name in Image.OPEN]
     try:
         with Image.open(io.BytesIO(encoded), formats=formats) as image:
@@ -43,13 +51,23 @@ def decode_image(media: Media, limits: Limits = FILE_LIMITS) -> Array:
     """Upright RGB pixels [H, W, 3]: the first frame of an animation, without any alpha channel."""
     with open_image(read_bytes(media, limits.image_bytes), limits) as image:
         image.load()
-        upright = ImageOps.exif_transpose(image) if image.getexif() else image
-        if upright.mode.startswith("I"):  # Pillow's own conversion clips 16 bits instead of scaling them
-            scaled = np.asarray(upright).clip(0, 65535) / 257
-            upright = Image.fromarray(np.round(scaled).astype(np.uint8))
-        elif upright.mode == "P":
-            upright = upright.convert("RGBA")
-        return np.asarray(upright.convert("RGB"))
+        ImageOps.exif_transpose(image, in_place=True)
+        return np.asarray(_as_rgb(image))
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):  # Pillow's own conversion clips 16 bits instead of scaling them
+        eight_bits = np.round(np.arange(65536) / 257).astype(np.uint8)
+        image = Image.fromarray(eight_bits[np.asarray(image).clip(0, 65535)])
+    elif image.mode == "P":
+        image = image.convert("RGBA")
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def picture_pixels(encoded: bytes, limits: Limits) -> int:
+    """From its header alone."""
+    with open_image(encoded, limits) as image:
+        return image.width * image.height
 
 
 def prepare(pixels: Array, recipe: Recipe) -> Array:
