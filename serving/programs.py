@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from checkpoints.atomic import write_text
+from checkpoints.atomic import not_read_back, write_text
 from checkpoints.checkpoint import Program, Spec
-from checkpoints.errors import some
+from checkpoints.errors import ZooError, some
 from checkpoints.formats.folder import files_in, programs_in
 from checkpoints.formats.inference import inference_files, read_inference
 from checkpoints.formats.programs import read_program
@@ -54,6 +54,16 @@ def find_program(folder: Path, file_name: str = "", pir: bool = True) -> Program
         program = read_program(reader)
     combined = inference_files(name, files).combined
     return ProgramFiles(folder / name, folder / combined if combined else None, _renamed(program, folder / NAMES))
+
+
+def read_back(folder: Path) -> None:
+    """Refuse an export that was just written and is not whole. Paddle's own writer does not notice a full disk."""
+    try:
+        files = find_program(folder)
+        if files.program.parameters:
+            require_weights(read_inference(files.path.name, files_in(folder)), str(files.path))
+    except ZooError:
+        raise not_read_back(folder) from None
 
 
 def write_names(folder: Path, inputs: Sequence[str], outputs: Sequence[str]) -> None:

@@ -10,6 +10,7 @@ from checkpoints.card import Card
 from checkpoints.errors import ZooError
 from checkpoints.weights import Weights
 from serving.devices import Device
+from serving.programs import read_back
 from serving.repository import versions, write_config
 from serving.signature import QUEUE_LIMIT
 from zoo.deployment.ensemble import batch_limit, write_ensemble
@@ -29,9 +30,11 @@ def export_weights(card: Card, weights: Weights, repository: Path, device: Devic
             check_same_interface(card, folder)
             with replacing(folder / str(version)) as draft:
                 save_program(card, weights, draft)
+                read_back(draft)
         else:
             with replacing(folder) as draft:
                 save_program(card, weights, draft / str(version))
+                read_back(draft / str(version))
                 write_labels(card, draft)
                 write_recipe(card, draft)
                 write_config(draft, placed(model_config(card), device))

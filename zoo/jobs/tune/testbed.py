@@ -12,6 +12,7 @@ from checkpoints.card import Card
 from checkpoints.checkpoint import Array
 from checkpoints.weights import Weights
 from serving.devices import Device, core_count
+from serving.programs import read_back
 from serving.repository import write_config
 from zoo.bench.requests import RequestLoad, concurrent_requests
 from zoo.data.dataset import Dataset
@@ -75,6 +76,7 @@ class Testbed:
         if existed or winner.precision != "float32":
             with replacing(model_folder / str(next_version(model_folder))) as draft:
                 shutil.copytree(self._program(winner.precision), draft)
+                read_back(draft)
         write_config(model_folder, winner.applied(self.config, self.card, self.device))
 
     def _program(self, precision: str) -> Path:
