@@ -68,6 +68,17 @@ class Client:
                 return dict(answer["config"])
             return dict(self._client.get_model_config(model or self.model, self.version))
 
+    def pin_version(self) -> str:
+        """From here on, ask only the version that answers now. Triton would move on to any newer one."""
+        if not self.version:
+            with self._translated():
+                if self._grpc:
+                    metadata = self._client.get_model_metadata(self.model, as_json=True, client_timeout=30.0)
+                else:
+                    metadata = self._client.get_model_metadata(self.model)
+            self.version = max(metadata.get("versions") or [""], key=lambda version: int(version or 0))
+        return self.version
+
     def infer(self, inputs: Mapping[str, Array], model: str | None = None) -> dict[str, Array]:
         from tritonclient.utils import np_to_triton_dtype
 

@@ -28,10 +28,12 @@ if TYPE_CHECKING:
     from zoo.jobs.check_repository import check_repository as check_repository
     from zoo.jobs.compare import compare as compare
     from zoo.jobs.doctor import doctor as doctor
+    from zoo.jobs.dry_run import dry_run as dry_run
     from zoo.jobs.export import export as export
     from zoo.jobs.port import port as port
     from zoo.jobs.predict import predict as predict
     from zoo.jobs.serve import serve as serve
+    from zoo.jobs.table import table as table
     from zoo.jobs.train import train as train
     from zoo.jobs.tune import tune as tune
     from zoo.jobs.upgrade import upgrade as upgrade
@@ -59,6 +61,7 @@ _HOMES = {
     "compare": "zoo.jobs.compare",
     "convert": "checkpoints.conversion",
     "doctor": "zoo.jobs.doctor",
+    "dry_run": "zoo.jobs.dry_run",
     "export": "zoo.jobs.export",
     "fetch": "checkpoints.loading",
     "inspect": "checkpoints.inspection",
@@ -69,6 +72,7 @@ _HOMES = {
     "predict": "zoo.jobs.predict",
     "save": "zoo.models.loading",
     "serve": "zoo.jobs.serve",
+    "table": "zoo.jobs.table",
     "train": "zoo.jobs.train",
     "tune": "zoo.jobs.tune",
     "upgrade": "zoo.jobs.upgrade",

@@ -19,7 +19,7 @@ from zoo.bench.model_steps import inference
 from zoo.core.cluster import Cluster
 from zoo.core.timing import measure
 from zoo.data.dataset import read_dataset
-from zoo.evaluation.scoring import score
+from zoo.evaluation.scoring import owning_for_scores, score
 from zoo.runtime.session import SessionOptions, open_session
 
 CARD = zoo.load_card(DEFAULT_CARD)
@@ -74,9 +74,8 @@ def scale(data):
     with open_session(CARD, SessionOptions()) as session:
         described, alone = session.describe(), inference(CARD, session.runner, session.batch_size)
         for turn in range(5):
-            rate = score(
-                session, described, dataset.subset(120), Path(f"t{turn}"), Cluster(), silent
-            ).samples_per_second
+            with owning_for_scores(Path(f"t{turn}"), "validate", None) as folder:
+                rate = score(session, described, dataset.subset(120), folder, Cluster(), silent).samples_per_second
             ratios.append(rate / measure("", alone, 4).items_per_second)
     print(
         f"end to end against the model alone: median {statistics.median(ratios):.2f} of", [round(r, 2) for r in ratios]

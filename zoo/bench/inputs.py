@@ -7,9 +7,9 @@ from filelock import FileLock
 
 from checkpoints.atomic import replacing
 from checkpoints.download import cache_folder
-from zoo.data.locate import walk_media
 from zoo.data.media import DataError
 from zoo.data.synthetic import write_clips, write_photos
+from zoo.data.walking import walk_media
 
 MOST_FILES = 512
 _GENERATION = 1  # a change to the generators needs a new folder, and new benchmark versions

@@ -25,6 +25,7 @@ from zoo.cli import (
     port,
     predict,
     serve,
+    table,
     train,
     tune,
     upgrade,
@@ -43,6 +44,7 @@ _OPTIONAL_PACKAGES = (
     "matplotlib",
     "nvidia",
     "pandas",
+    "pi_heif",
     "psutil",
     "scipy",
     "tritonclient",
@@ -57,6 +59,7 @@ app.command("convert")(convert.run)
 app.command("predict")(predict.run)
 app.command("validate")(validate.run)
 app.command("compare")(compare.run)
+app.command("table")(table.run)
 app.command("export")(export.run)
 app.command("serve")(serve.run)
 app.command("tune")(tune.run)

@@ -1,10 +1,15 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
 from zoo.cli import options
+from zoo.cli.ci import CiFiles
 from zoo.cli.terminal import exit_with, show, show_json, show_notes, show_table, show_verdict, working
+from zoo.reports.summary import Case, Summary
+
+if TYPE_CHECKING:
+    from zoo.jobs.bench_report.result import BenchReport
 
 app = Typer(
     no_args_is_help=True, help="Benchmarks: across Paddle versions with asv, and against peers.", rich_markup_mode=None
@@ -42,12 +47,16 @@ def run(
         str | None, Option(help="A name for this machine's results.", show_default="its hardware's")
     ] = None,
     out: Annotated[Path, Option(help="The folder that keeps the history.")] = _FOLDER,
+    junit: options.Junit = None,
+    markdown: options.Markdown = None,
     as_json: options.Json = False,
 ) -> None:
     """Run the asv suite on each Paddle version, and report."""
+    from zoo.jobs.bench_report import bench_report
     from zoo.jobs.bench_run import MATRIX, bench_run
 
-    with working() as progress:
+    ci = CiFiles("bench run", junit, markdown)
+    with ci.guarding(), working() as progress:
         bench_run(
             paddle or MATRIX,
             dali=dali or (),
@@ -65,7 +74,8 @@ def run(
             threshold=threshold,
             progress=progress,
         )
-    report(out, threshold=threshold, as_json=as_json)
+        result = bench_report(out, threshold=threshold)
+    _conclude(result, ci, as_json)
 
 
 @app.command()
@@ -77,12 +87,23 @@ def report(
     machine: Machine = None,
     threshold: Threshold = 0.1,
     site: Annotated[bool, Option("--site", help="Also write asv's site, into DIR/html.")] = False,
+    junit: options.Junit = None,
+    markdown: options.Markdown = None,
     as_json: options.Json = False,
 ) -> None:
     """What changed, the trends, and the versions side by side."""
     from zoo.jobs.bench_report import bench_report
 
-    result = bench_report(folder, baseline=baseline, machine=machine, threshold=threshold, site=site)
+    ci = CiFiles("bench report", junit, markdown)
+    with ci.guarding():
+        result = bench_report(folder, baseline=baseline, machine=machine, threshold=threshold, site=site)
+    _conclude(result, ci, as_json)
+
+
+def _conclude(result: "BenchReport", ci: CiFiles, as_json: bool) -> None:
+    cases = [Case(f"{gate.name} on {gate.paddle}", gate.verdict, gate.text()) for gate in result.gates]
+    notes = [*result.problems, *result.changes, *result.bottlenecks]
+    ci.write(Summary(result.verdict, result.reason, cases=cases, tables=[result.rows()], notes=notes))
     if as_json:
         show_json(result)
     else:
@@ -121,13 +142,21 @@ def peers(
     select: Annotated[str | None, Option(help="Only the rows whose name holds this text.")] = None,
     budget: Annotated[float, Option(help="Seconds of timing for each row.", min=0)] = 20,
     out: options.Out = None,
+    junit: options.Junit = None,
+    markdown: options.Markdown = None,
     as_json: options.Json = False,
 ) -> None:
     """Our default paths beside the best other ways to do the same work."""
     from zoo.jobs.bench_peers import bench_peers
 
-    with working() as progress:
+    ci = CiFiles("bench peers", junit, markdown)
+    with ci.guarding(), working() as progress:
         result = bench_peers(data, clips, select=select, budget=budget, out=out, progress=progress)
+    cases = [
+        Case(each.name, "fail" if each.status == "wrong" else "measured", f"{each.ratio:.2f}x {each.status}")
+        for each in result.comparisons
+    ]
+    ci.write(Summary(result.verdict, result.reason, cases=cases, tables=[result.rows()], notes=result.notes))
     if as_json:
         show_json(result.comparisons)
     else:

@@ -4,8 +4,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from zoo.cli import options
+from zoo.cli.ci import CiFiles
 from zoo.cli.terminal import exit_with, show, show_json, show_notes, show_table, show_verdict, working
 from zoo.cli.upgrade import show_slowdowns
+from zoo.reports.summary import Case, Summary
 
 _DALI_HELP = "The DALI of every version after GOOD: a version, a requirement or a wheel."
 _DEFAULT_PARTS = "all; models, if --model comes without --card or --data"
@@ -16,6 +18,10 @@ def run(
     bad: Annotated[str, Argument(metavar="BAD", help="A later version that is worse, named likewise.")],
     data: Annotated[Path | None, Option(help=options.DATA_HELP)] = None,
     labels: options.Labels = None,
+    classes: options.Classes = None,
+    numbering: options.Numbering = "auto",
+    encoding: options.Encoding = None,
+    columns: options.Columns = None,
     limit: options.Limit = None,
     card: options.CardsToCheck = None,
     model: options.ModelsToCheck = None,
@@ -28,6 +34,8 @@ def run(
     budget: options.SpeedBudget = 120,
     only: Annotated[str | None, Option(help="The parts of `upgrade` to run.", show_default=_DEFAULT_PARTS)] = None,
     out: options.Out = None,
+    junit: options.Junit = None,
+    markdown: options.Markdown = None,
     as_json: options.Json = False,
 ) -> None:
     """Which Paddle version is the first that is worse?
@@ -37,7 +45,8 @@ def run(
     from zoo.jobs.bisect import bisect
     from zoo.runtime.environments import CURRENT, Stack
 
-    with working() as progress:
+    ci = CiFiles("bisect", junit, markdown)
+    with ci.guarding(), working() as progress:
         result = bisect(
             Stack(good, None, None if good == CURRENT else index),
             Stack(bad, dali, None if bad == CURRENT else index),
@@ -45,6 +54,10 @@ def run(
             cards=card or (),
             models=model or (),
             labels=labels,
+            classes=classes,
+            numbering=numbering,
+            encoding=encoding,
+            columns=columns,
             limit=limit,
             device=device,
             margin=margin,
@@ -55,6 +68,9 @@ def run(
             out=out,
             progress=progress,
         )
+    cases = [Case(step.version, step.status, step.reason) for step in result.steps]
+    tables = [result.rows(), *(slowdown.rows() for slowdown in result.slowdowns)]
+    ci.write(Summary(result.verdict, result.reason, f"{result.good} to {result.bad}", cases, tables, result.notes))
     if as_json:
         show_json(result)
     else:

@@ -4,7 +4,9 @@ from typing import Annotated
 from typer import Option
 
 from zoo.cli import options
+from zoo.cli.ci import CiFiles
 from zoo.cli.terminal import exit_with, show, show_json, show_table, show_verdict, working
+from zoo.reports.summary import Case, Summary
 
 
 def run(
@@ -13,26 +15,41 @@ def run(
     card: Annotated[list[str] | None, Option(help="A card for --models; repeatable.", show_default="all")] = None,
     fetch: Annotated[bool, Option("--fetch", help="Download the cards that are not in the cache.")] = False,
     data: Annotated[Path | None, Option(help=options.DATA_HELP)] = None,
+    labels: options.Labels = None,
+    classes: options.Classes = None,
+    numbering: options.Numbering = "auto",
+    encoding: options.Encoding = None,
+    columns: options.Columns = None,
     limit: options.Limit = None,
     device: options.Device = None,
     out: options.Out = None,
+    junit: options.Junit = None,
+    markdown: options.Markdown = None,
     as_json: options.Json = False,
 ) -> None:
     """Say what works on this machine and device."""
     from zoo.jobs.doctor import doctor
 
-    with working() as progress:
+    ci = CiFiles("doctor", junit, markdown)
+    with ci.guarding(), working() as progress:
         result = doctor(
             device=device,
             ops=ops,
             models=models,
             cards=card or (),
             data=data,
+            labels=labels,
+            classes=classes,
+            numbering=numbering,
+            encoding=encoding,
+            columns=columns,
             limit=limit,
             fetch=fetch,
             out=out,
             progress=progress,
         )
+    cases = [Case(part.name, "pass" if part.ok else "fail", part.detail) for part in result.parts]
+    ci.write(Summary(result.verdict, result.reason, cases=cases, tables=list(result.tables().values())))
     if as_json:
         show_json(result)
     else:

@@ -20,6 +20,15 @@ Loader = Annotated[str, Option(help="dali, or reference: the recipe to the pixel
 Runner = Annotated[str, Option(help="inference, eager, legacy, pir, or a Triton: http://HOST:PORT, grpc://HOST:PORT.")]
 Out = Annotated[Path | None, Option(help="The run folder.", show_default="a new one under runs/")]
 Labels = Annotated[Path | None, Option(help="The list of labels, where it lies apart from the --data folder.")]
+Classes = Annotated[Path | None, Option(help="A file that says which class each number stands for.")]
+Numbering = Annotated[str, Option(help="How labels count: auto, zero-based, one-based, devkit, or names.")]
+Encoding = Annotated[str | None, Option(help="That of the list and the class file.", show_default="detected")]
+Columns = Annotated[
+    str | None, Option(metavar="FILE,LABEL", help="The list's columns of files and labels, by heading or from 1.")
+]
+DryRun = Annotated[bool, Option("--dry-run", help="Only show how the data would be read.")]
+Junit = Annotated[Path | None, Option(metavar="FILE", help="Also write the verdict as JUnit XML.")]
+Markdown = Annotated[Path | None, Option(metavar="FILE", help="Also write the verdict as Markdown.")]
 Expect = Annotated[float | None, Option(help="The top-1 accuracy to expect, as a fraction.")]
 Margin = Annotated[float, Option(help="The loss of top-1 accuracy to accept, as a fraction.")]
 Limit = Annotated[int | None, Option(help="Score only a fixed random subset of this size.")]

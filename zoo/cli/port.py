@@ -3,7 +3,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from zoo.cli import options
+from zoo.cli.ci import CiFiles
 from zoo.cli.terminal import exit_with, show_json, show_notes, show_table, show_verdict, working
+from zoo.reports.summary import Case, Summary
 
 _SOURCES = "Hugging Face names, module:function factories, saved torch.export programs, GraphNet folders, or cards."
 
@@ -18,6 +20,8 @@ def run(
     device: Annotated[str, Option(help=options.DEVICE_HELP)] = "cpu",
     out: options.Out = None,
     resume: Annotated[bool, Option("--resume/--restart", help="Keep the samples that --out already has.")] = True,
+    junit: options.Junit = None,
+    markdown: options.Markdown = None,
     as_json: options.Json = False,
 ) -> None:
     """Port PyTorch models to Paddle, prove them against PyTorch, and score them.
@@ -26,7 +30,8 @@ def run(
     """
     from zoo.jobs.port import port
 
-    with working() as progress:
+    ci = CiFiles("port", junit, markdown)
+    with ci.guarding(), working() as progress:
         result = port(
             sources,
             backend=backend,
@@ -37,6 +42,11 @@ def run(
             resume=resume,
             progress=progress,
         )
+    cases = [
+        Case(sample.name, "pass" if sample.passes(level) else "fail", sample.detail or sample.status)
+        for sample in result.samples
+    ]
+    ci.write(Summary(result.verdict, result.reason, cases=cases, tables=[result.rows()]))
     if as_json:
         show_json(result)
     else:

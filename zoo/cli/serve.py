@@ -6,7 +6,9 @@ from typer import Argument, Exit, Option
 
 from checkpoints.errors import ZooError
 from zoo.cli import options
+from zoo.cli.ci import CiFiles
 from zoo.cli.terminal import exit_with, say, show, show_json, working
+from zoo.reports.summary import Case, Summary
 
 _FLAWS = "Let the embedded Triton, which has published remote-code-execution flaws, listen beyond loopback."
 
@@ -24,13 +26,17 @@ def run(
     metrics_port: options.Port = 8002,
     tritonserver: Annotated[Path | None, Option(help="Another Triton build's binary.")] = None,
     log: Annotated[Path | None, Option(help="A file for Triton's own log.")] = None,
+    junit: options.Junit = None,
+    markdown: options.Markdown = None,
     as_json: options.Json = False,
 ) -> None:
     """Run Triton with the Paddle backend, until Ctrl-C or SIGTERM."""
     if check:
         if names or model_repository is None:
             raise ZooError("--check takes --model-repository, and no cards")
-        _check(model_repository, as_json)
+        _check(model_repository, CiFiles("serve --check", junit, markdown), as_json)
+    if junit or markdown:
+        raise ZooError("--junit and --markdown need --check: a running server gives no verdict")
     from zoo.jobs.serve import serve
 
     with ExitStack() as resources:
@@ -65,11 +71,15 @@ def run(
             raise Exit(1) from None
 
 
-def _check(repository: Path, as_json: bool) -> None:
+def _check(repository: Path, ci: CiFiles, as_json: bool) -> None:
     from zoo.jobs.check_repository import check_repository
 
-    with working() as progress:
+    with ci.guarding(), working() as progress:
         result = check_repository(repository, progress=progress)
+    cases = [Case(model.model, model.verdict, "; ".join(model.errors + model.warnings)) for model in result.models]
+    rows = [("model", "verdict", "evidence"), *((case.name, case.verdict, case.detail) for case in cases)]
+    reason = f"{sum(case.verdict == 'pass' for case in cases)} of {len(cases)} models have no error"
+    ci.write(Summary(result.verdict, reason, str(repository), cases, [rows]))
     if as_json:
         show_json(result)
         exit_with(result.verdict)

@@ -3,9 +3,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+import zoo
 from checkpoints.errors import ZooError
 from zoo.cli import options
+from zoo.cli.ci import CiFiles
+from zoo.cli.data import exit_after_dry_run, show_reading
 from zoo.cli.terminal import exit_with, show_json, show_notes, show_table, show_verdict, working
+from zoo.reports.summary import Summary
 
 if TYPE_CHECKING:
     from zoo.jobs.train import Training
@@ -16,7 +20,15 @@ def run(
     data: Annotated[Path, Option(help=options.DATA_HELP)],
     out: Annotated[Path, Option(help="The run folder, for last.pdparams, metrics.csv and card.toml.")],
     labels: options.Labels = None,
-    val: Annotated[Path | None, Option(help="Held-out data, scored before and after.")] = None,
+    classes: options.Classes = None,
+    numbering: options.Numbering = "auto",
+    encoding: options.Encoding = None,
+    columns: options.Columns = None,
+    val: Annotated[Path | None, Option(help="Held-out data, scored before, during and after the run.")] = None,
+    val_every: Annotated[int | None, Option(help="In steps.", show_default="each epoch, or ten times")] = None,
+    new_name: Annotated[
+        str | None, Option("--name", help="The trained model's name.", show_default="NAME.trained")
+    ] = None,
     recipe: Annotated[Path | None, Option(help="A TOML file of recipe keys; flags override it.")] = None,
     steps: Annotated[int | None, Option(help="In place of --epochs.")] = None,
     epochs: Annotated[float | None, Option(show_default="10")] = None,
@@ -31,12 +43,12 @@ def run(
     device: options.Device = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint in --out, if it has one.")] = False,
     checkpoint_every: Annotated[int | None, Option(help="In steps.", show_default="every two minutes")] = None,
+    dry_run: options.DryRun = False,
+    junit: options.Junit = None,
+    markdown: options.Markdown = None,
     as_json: options.Json = False,
 ) -> None:
     """Fine-tune a card on your classes, or train its network from scratch."""
-    from zoo.core.cluster import Cluster
-    from zoo.jobs.train import train
-
     overrides: dict[str, object] = {
         "steps": steps,
         "epochs": epochs,
@@ -47,7 +59,26 @@ def run(
         "from_scratch": from_scratch or None,  # without the flag, a recipe file decides
     }
     overrides.update(_parse_setting(text) for text in settings or [])
-    with working() as progress:
+    if dry_run:
+        read = zoo.dry_run(
+            name,
+            data,
+            labels=labels,
+            classes=classes,
+            numbering=numbering,
+            encoding=encoding,
+            columns=columns,
+            training=True,
+            validation=val,
+            recipe=recipe,
+            settings=overrides,
+        )
+        exit_after_dry_run(read, as_json)
+    from zoo.core.cluster import Cluster
+    from zoo.jobs.train import train
+
+    ci = CiFiles("train", junit, markdown)
+    with ci.guarding(), working() as progress:
         result = train(
             name,
             data,
@@ -55,7 +86,13 @@ def run(
             recipe=recipe,
             settings=overrides,
             labels=labels,
+            classes=classes,
+            numbering=numbering,
+            encoding=encoding,
+            columns=columns,
             validation=val,
+            validate_every=val_every,
+            name=new_name,
             weights=weights,
             mode=mode,
             device=device,
@@ -65,6 +102,7 @@ def run(
         )
     if not Cluster.from_environment().is_first:
         return
+    ci.write(Summary(result.verdict, result.reason, name, tables=[[("", ""), *result.rows()]], notes=result.notes))
     if as_json:
         show_json(result)
     else:
@@ -83,13 +121,8 @@ def _parse_setting(text: str) -> tuple[str, object]:
 
 
 def _show(result: "Training") -> None:
-    rows = [("card", str(result.card))]
-    if result.loss is not None:
-        rows.append(("last loss", f"{result.loss:.4f}"))
-    if result.samples_per_second:
-        rows.append(("speed", f"{result.samples_per_second:.1f} samples/s, {result.data_wait:.1%} waiting for data"))
-    if result.top1_after is not None:
-        rows.append(("top-1", f"{result.top1_before:.2%} before, {result.top1_after:.2%} after"))
-    show_table(rows)
+    show_reading(result.reading)
+    show_reading(result.held_out_reading, "held out")
+    show_table(result.rows())
     show_notes(result.notes)
     show_verdict(result.verdict, result.reason, result.folder)

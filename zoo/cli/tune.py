@@ -4,7 +4,10 @@ from typing import Annotated
 from typer import Option
 
 from zoo.cli import options
+from zoo.cli.ci import CiFiles
+from zoo.cli.data import show_reading
 from zoo.cli.terminal import exit_with, show_json, show_notes, show_table, show_verdict, working
+from zoo.reports.summary import Summary
 
 
 def run(
@@ -12,6 +15,10 @@ def run(
     model_repository: Annotated[Path, Option(help="The repository that gets the winner.")] = Path("models"),
     data: Annotated[Path | None, Option(help=f"{options.DATA_HELP} Lower precisions need it.")] = None,
     labels: options.Labels = None,
+    classes: options.Classes = None,
+    numbering: options.Numbering = "auto",
+    encoding: options.Encoding = None,
+    columns: options.Columns = None,
     limit: options.Limit = None,
     weights: options.Weights = None,
     device: options.Device = None,
@@ -20,17 +27,24 @@ def run(
     budget: Annotated[float, Option(help="Seconds after which no new trial starts.", min=0)] = 600,
     margin: options.Margin = 0.01,
     out: options.Out = None,
+    junit: options.Junit = None,
+    markdown: options.Markdown = None,
     as_json: options.Json = False,
 ) -> None:
     """Find the fastest serving configuration that keeps the accuracy."""
     from zoo.jobs.tune import tune
 
-    with working() as progress:
+    ci = CiFiles("tune", junit, markdown)
+    with ci.guarding(), working() as progress:
         result = tune(
             name,
             model_repository,
             data=data,
             labels=labels,
+            classes=classes,
+            numbering=numbering,
+            encoding=encoding,
+            columns=columns,
             limit=limit,
             weights=weights,
             device=device,
@@ -41,9 +55,11 @@ def run(
             out=out,
             progress=progress,
         )
+    ci.write(Summary(result.verdict, result.reason, name, tables=[result.rows()], notes=result.notes))
     if as_json:
         show_json(result)
     else:
+        show_reading(result.reading)
         show_table(result.rows())
         show_notes(result.notes)
         show_verdict(result.verdict, result.reason, result.folder)

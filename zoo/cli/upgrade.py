@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from zoo.cli import options
+from zoo.cli.ci import CiFiles
 from zoo.cli.terminal import exit_with, show, show_json, show_notes, show_table, show_verdict, working
+from zoo.reports.summary import Case, Summary
 
 if TYPE_CHECKING:
     from zoo.jobs.upgrade.slowdowns import Slowdown
@@ -17,6 +19,10 @@ def run(
     new: Annotated[str, Argument(metavar="NEW", help=options.PADDLE_HELP)],
     data: Annotated[Path | None, Option(help=options.DATA_HELP)] = None,
     labels: options.Labels = None,
+    classes: options.Classes = None,
+    numbering: options.Numbering = "auto",
+    encoding: options.Encoding = None,
+    columns: options.Columns = None,
     limit: options.Limit = None,
     card: options.CardsToCheck = None,
     model: options.ModelsToCheck = None,
@@ -28,13 +34,16 @@ def run(
     budget: options.SpeedBudget = 120,
     only: Annotated[str, Option(help="The parts to run.")] = _PARTS,
     out: options.Out = None,
+    junit: options.Junit = None,
+    markdown: options.Markdown = None,
     as_json: options.Json = False,
 ) -> None:
     """May I move between these Paddle versions? Answers go, no-go or inconclusive."""
     from zoo.jobs.upgrade import upgrade
     from zoo.runtime.environments import CURRENT, Stack
 
-    with working() as progress:
+    ci = CiFiles("upgrade", junit, markdown)
+    with ci.guarding(), working() as progress:
         result = upgrade(
             Stack(old, None, None if old == CURRENT else index),
             Stack(new, dali, index),
@@ -42,6 +51,10 @@ def run(
             cards=card or (),
             models=model or (),
             labels=labels,
+            classes=classes,
+            numbering=numbering,
+            encoding=encoding,
+            columns=columns,
             limit=limit,
             device=device,
             margin=margin,
@@ -51,6 +64,9 @@ def run(
             out=out,
             progress=progress,
         )
+    cases = [Case(finding.check, finding.status, finding.detail) for finding in result.findings]
+    tables = [result.rows(), *(slowdown.rows() for slowdown in result.slowdowns)]
+    ci.write(Summary(result.verdict, result.reason, f"{result.old} to {result.new}", cases, tables, result.notes))
     if as_json:
         show_json(result)
     else:

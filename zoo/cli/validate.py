@@ -1,14 +1,20 @@
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+import zoo
 from zoo.cli import options
+from zoo.cli.ci import CiFiles
 from zoo.cli.compare import show_comparison
+from zoo.cli.data import exit_after_dry_run, reading_tables, show_reading
 from zoo.cli.terminal import exit_with, show, show_json, show_notes, show_table, show_verdict, working
+from zoo.reports.summary import Summary, TextTable
 
 if TYPE_CHECKING:
     from zoo.evaluation.metrics import MeasuredAccuracy
+    from zoo.jobs.validate import Validation
 
 _SKIPPED_SHOWN = 10
 
@@ -17,8 +23,10 @@ def run(
     name: options.Name,
     data: Annotated[Path, Option(help=options.DATA_HELP)],
     labels: options.Labels = None,
-    classes: Annotated[Path | None, Option(help="A file that says which class each number stands for.")] = None,
-    numbering: Annotated[str, Option(help="How labels count: auto, zero-based, one-based or devkit.")] = "auto",
+    classes: options.Classes = None,
+    numbering: options.Numbering = "auto",
+    encoding: options.Encoding = None,
+    columns: options.Columns = None,
     limit: options.Limit = None,
     weights: options.Weights = None,
     runner: options.Runner = "inference",
@@ -33,19 +41,30 @@ def run(
     max_skipped: Annotated[float, Option(help="The share of unreadable files above which the run fails.")] = 0.01,
     out: options.Out = None,
     resume: Annotated[bool, Option("--resume/--restart", help="Go on with an unfinished run in --out.")] = True,
+    dry_run: options.DryRun = False,
+    junit: options.Junit = None,
+    markdown: options.Markdown = None,
     as_json: options.Json = False,
 ) -> None:
     """Measure accuracy on a data set, and judge it."""
+    if dry_run:
+        read = zoo.dry_run(
+            name, data, labels=labels, classes=classes, numbering=numbering, encoding=encoding, columns=columns
+        )
+        exit_after_dry_run(read, as_json)
     from zoo.core.cluster import Cluster
     from zoo.jobs.validate import validate
 
-    with working() as progress:
+    ci = CiFiles("validate", junit, markdown)
+    with ci.guarding(), working() as progress:
         result = validate(
             name,
             data,
             labels=labels,
             classes=classes,
             numbering=numbering,
+            encoding=encoding,
+            columns=columns,
             limit=limit,
             weights=weights,
             runner=runner,
@@ -64,9 +83,11 @@ def run(
         )
     if not Cluster.from_environment().is_first:
         return  # the first process speaks for all; the launcher would kill it if another exited non-zero
+    ci.write(_summary(name, result))
     if as_json:
         show_json(result)
     else:
+        show_reading(result.reading)
         show_accuracy(result)
         if result.comparison:
             show_comparison(result.comparison)
@@ -81,21 +102,23 @@ def run(
     exit_with(result.verdict)
 
 
+def _summary(name: str, result: "Validation") -> Summary:
+    notes = [*result.notes, *skipped_lines(result)]
+    if result.diagnosis:
+        notes.append(f"diagnosis: {result.diagnosis.cause or 'unexplained'}: {result.diagnosis.detail}")
+    tables: list[TextTable] = [result.rows(), *reading_tables(result.reading)]
+    return Summary(result.verdict, result.reason, name, tables=tables, notes=notes)
+
+
 def show_accuracy(accuracy: "MeasuredAccuracy") -> None:
-    figures = (
-        ("top-1", accuracy.top1, accuracy.top1_correct, accuracy.top1_interval),
-        ("top-5", accuracy.top5, accuracy.top5_correct, accuracy.top5_interval),
-    )
-    show_table(
-        (
-            name,
-            f"{share:7.2%}",
-            f"{correct:,} of {accuracy.samples:,}",
-            f"95% interval {low:.2%} to {high:.2%}",
-        )
-        for name, share, correct, (low, high) in figures
-    )
+    _, *rows = accuracy.rows()
+    show_table((name, f"{share:>7}", right, f"95% interval {interval}") for name, share, right, interval in rows)
+    for line in skipped_lines(accuracy):
+        show(line)
+
+
+def skipped_lines(accuracy: "MeasuredAccuracy") -> Iterator[str]:
     for skipped in accuracy.skipped[:_SKIPPED_SHOWN]:
-        show(f"skipped: {skipped.file}: {skipped.reason}")
+        yield f"skipped: {skipped.file}: {skipped.reason}"
     if len(accuracy.skipped) > _SKIPPED_SHOWN:
-        show(f"skipped: {len(accuracy.skipped) - _SKIPPED_SHOWN:,} more, named in samples.csv")
+        yield f"skipped: {len(accuracy.skipped) - _SKIPPED_SHOWN:,} more, named in samples.csv"

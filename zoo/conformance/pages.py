@@ -31,6 +31,19 @@ class _Facts:
     library: str | None
 
 
+def page_names(device: str) -> list[str]:
+    stems = _stems_by_template(parse_device(device)).values()
+    return [stem + suffix for stem in stems for suffix in _SUFFIXES.values()]
+
+
+def _stems_by_template(device: Device) -> dict[str, str]:
+    return {
+        "model_list.md": f"model_list_{device.kind}",
+        "install.md": f"paddlepaddle_install_{device.kind.upper()}",
+        "guide.md": "multi_devices_use_guide",
+    }
+
+
 def write_contribution(folder: Path, device: str, models: Sequence[Support], data: Path | None) -> list[Path]:
     """Write the model list, the installation page and the guide's entry, in Chinese (.md) and English (.en.md).
 
@@ -44,14 +57,9 @@ def write_contribution(folder: Path, device: str, models: Sequence[Support], dat
         "facts": _gather_facts(target),
         "data": data.absolute().name if data else None,
     }
-    stems_by_template = {
-        "model_list.md": f"model_list_{target.kind}",
-        "install.md": f"paddlepaddle_install_{target.kind.upper()}",
-        "guide.md": "multi_devices_use_guide",
-    }
     templates = _templates()
     pages = []
-    for template, stem in stems_by_template.items():
+    for template, stem in _stems_by_template(target).items():
         for language, suffix in _SUFFIXES.items():
             page = folder / f"{stem}{suffix}"
             text = templates.get_template(template).render(context, en=language == "en", suffix=suffix)

@@ -1,13 +1,14 @@
 """The processes that paddle.distributed.launch started, on one machine or several."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar, cast
 
 import numpy as np
 
 from checkpoints.checkpoint import Array
+from checkpoints.errors import ZooError
 from serving.devices import Device, core_count
 from serving.paddle_import import import_paddle
 from zoo.core.modes import dynamic_graph
@@ -62,6 +63,21 @@ class Cluster:
     def from_first(self, item: T | None) -> T:
         """The first process's `item`, in every process. All of them must call it, and the others may give None."""
         return cast(T, self.gather(item)[0])
+
+    def in_first(self, work: Callable[[], T]) -> T:
+        """Do `work` once for the whole cluster. Every process gets its result, or raises: none is left waiting."""
+        result = None
+        error = None
+        if self.is_first:
+            try:
+                result = work()
+            except Exception as caught:
+                error = caught
+        # The others get only the message, since not every exception can be pickled.
+        message = self.from_first(None if error is None else str(error))
+        if message is not None:
+            raise error or ZooError(message)
+        return self.from_first(result)
 
     def mean(self, arrays: Sequence[Array]) -> list[Array]:
         """Each array's mean over the processes, in one exchange."""

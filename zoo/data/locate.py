@@ -4,22 +4,19 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
-from zoo.data.media import IMAGE_SUFFIXES, MEDIA_SUFFIXES, VIDEO_SUFFIXES, DataError
+from zoo.data.media import IMAGE_SUFFIXES, MEDIA_SUFFIXES, DataError
+from zoo.data.walking import sample_suffixes, suffix, walk_media
 
-MAX_DEPTH = 16
-MAX_ENTRIES = 20_000_000
 _PUBLIC_ID = re.compile(r"(ilsvrc2012_val_\d{8})|([\w-]{11})_\d{6}_\d{6}")
 
-_Identity = tuple[int, int]
-"""A folder's device and inode."""
 
-
-def suffix(name: str) -> str:
-    return name[name.rfind(".") :].lower() if "." in name else ""
+def tidy(name: str) -> str:
+    """A listed name as a path."""
+    return name.replace("\\", "/").removeprefix("./").rstrip("/")
 
 
 def stem(path: str) -> str:
@@ -39,85 +36,69 @@ def public_id(path: str) -> str | None:
     return imagenet_name or youtube_id
 
 
-def walk_media(root: Path, video: bool, ignored: list[str] | None = None) -> Iterator[str]:
-    """The samples below `root`, as relative paths: images, or else clips and folders of frames.
+class MediaFolder:
+    """The folder from which a list's names count. Each folder below it is read once, and only if it is needed."""
 
-    Hidden entries are passed over, and other files are added to `ignored`.
-    """
-    wanted = _sample_suffixes(video)
-    for folder in _walk(root):
-        samples = [folder.prefix + name for name in folder.files if suffix(name) in wanted]
-        if video and not samples and folder.could_be_a_clip():
-            yield folder.prefix.removesuffix("/")
-        elif ignored is not None and len(samples) < len(folder.files):
-            ignored += [folder.prefix + name for name in folder.files if suffix(name) not in wanted]
-        yield from samples
+    def __init__(self, root: Path, video: bool) -> None:
+        self.root = root
+        self.video = video
+        self._entries: dict[str, frozenset[str]] = {}
 
+    @cached_property
+    def samples(self) -> list[str]:
+        return list(walk_media(self.root, self.video))
 
-def _sample_suffixes(video: bool) -> frozenset[str]:
-    return VIDEO_SUFFIXES if video else IMAGE_SUFFIXES
+    def entries(self, folder: str) -> frozenset[str]:
+        if folder not in self._entries:
+            try:
+                self._entries[folder] = frozenset(os.listdir(self.root / folder))  # noqa: PTH208
+            except (OSError, ValueError):
+                self._entries[folder] = frozenset()
+        return self._entries[folder]
 
+    def has(self, path: str) -> bool:
+        folder, slash, name = path.rpartition("/")
+        return name in self.entries(folder + slash)
 
-@dataclass(frozen=True)
-class _Folder:
-    prefix: str
-    """Its path from the root, with a final slash. The root's own is empty."""
-    files: list[str]
-    has_subfolders: bool
+    def has_stem(self, name: str) -> bool:
+        """Whether `name` is the path of a sample, but for its suffix."""
+        name = tidy(name)
+        if self.video and any(suffix(entry) in IMAGE_SUFFIXES for entry in self.entries(f"{name}/")):
+            return True  # a folder of frames
+        return any(self.has(name + ending) or self.has(name + ending.upper()) for ending in sample_suffixes(self.video))
 
-    def could_be_a_clip(self) -> bool:
-        """A folder of frames lies below the root, and holds images and no folders."""
-        if not self.prefix or self.has_subfolders:
-            return False
-        return any(suffix(name) in IMAGE_SUFFIXES for name in self.files)
+    def count_as_written(self, names: Iterable[str]) -> int:
+        """How many different files the names are the paths of."""
+        return sum(self.has(name) and (self.root / name).is_file() for name in set(map(tidy, names)))
 
+    def count_by_stem(self, names: Iterable[str]) -> int:
+        """How many different samples the names could mean, in any folder and with any suffix."""
+        return len({public_id(name) or stem(name) for name in map(tidy, names)} & self._stems)
 
-def _walk(root: Path) -> Iterator[_Folder]:
-    """`root` and the folders below it, through links, without hidden entries."""
-    entries = 0
-    pending: list[tuple[str, tuple[_Identity, ...]]] = [("", ())]
-    while pending:
-        prefix, ancestors = pending.pop()
-        status = (root / prefix).stat()
-        identity = (status.st_dev, status.st_ino)
-        if identity in ancestors:
-            continue  # a link back to a folder above
-        if len(ancestors) > MAX_DEPTH or entries > MAX_ENTRIES:
-            raise DataError(f"{root} is over the limit of {MAX_DEPTH} folders deep or {MAX_ENTRIES:,} files")
-        files = []
-        has_subfolders = False
-        with os.scandir(root / prefix) as scan:
-            for entry in scan:
-                entries += 1
-                if entry.name.startswith(".") or entry.name == "__MACOSX":
-                    continue
-                if entry.is_dir():
-                    pending.append((f"{prefix}{entry.name}/", (*ancestors, identity)))
-                    has_subfolders = True
-                else:
-                    files.append(entry.name)
-        yield _Folder(prefix, files, has_subfolders)
+    @cached_property
+    def _stems(self) -> set[str]:
+        return {public_id(path) or stem(path) for path in self.samples}
 
 
-def locate(root: Path, names: list[str], video: bool, apart: bool) -> tuple[list[str | None], list[str]]:
-    """Each name's path from `root`, or None, and notes on how they were found.
+def locate(media: MediaFolder, names: list[str], apart: bool) -> tuple[list[str | None], list[str]]:
+    """Each name's path from the folder, or None, and notes on how they were found.
 
     Names that are not there as written are matched by their stem, where that cannot be another file:
     the folders must agree as far as both go, unless the name is a public id or, for a list that lies
     `apart` from its media, all rows share one folder.
     """
-    listings = _Listings(root)
-    paths = [name if listings.has(name) else None for name in names]
+    root = media.root
+    paths = [name if media.has(name) else None for name in names]
     absent = [place for place, path in enumerate(paths) if path is None]
     if not absent:
         return paths, []
     if 2 * len(absent) < len(names) and not apart:
         # The list is evidently right about the layout, so only look in the folders that it names.
-        folders = {_folder(names[place]) for place in absent}
-        beside = [folder + entry for folder in folders for entry in listings.of(folder)]
-        on_disk = [path for path in beside if suffix(path) in _sample_suffixes(video)]
+        folders = {spelling for place in absent for spelling in _unicode_spellings(_folder(names[place]))}
+        beside = [folder + entry for folder in folders for entry in media.entries(folder)]
+        on_disk = [path for path in beside if suffix(path) in sample_suffixes(media.video)]
     else:
-        on_disk = list(walk_media(root, video))
+        on_disk = media.samples
     taken = set(paths)
     unclaimed = _by_stem([path for path in on_disk if path not in taken])
     if not unclaimed:
@@ -135,24 +116,9 @@ def locate(root: Path, names: list[str], video: bool, apart: bool) -> tuple[list
     return paths, [f"{len(moved):,} files were found by name, such as {names[example]} at {paths[example]}"]
 
 
-class _Listings:
-    """What the folders below a root hold. Each is read once, which is far faster than asking for every file."""
-
-    def __init__(self, root: Path) -> None:
-        self._root = root
-        self._entries: dict[str, frozenset[str]] = {}
-
-    def of(self, folder: str) -> frozenset[str]:
-        if folder not in self._entries:
-            try:
-                self._entries[folder] = frozenset(os.listdir(self._root / folder))  # noqa: PTH208
-            except (OSError, ValueError):
-                self._entries[folder] = frozenset()
-        return self._entries[folder]
-
-    def has(self, path: str) -> bool:
-        folder, slash, name = path.rpartition("/")
-        return name in self.of(folder + slash)
+def _unicode_spellings(path: str) -> set[str]:
+    """As it is written, as most systems store it, and as macOS does."""
+    return {path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path)}
 
 
 def _by_stem(paths: list[str]) -> dict[str, list[str]]:

@@ -1,11 +1,14 @@
-"""Which data a job reads: the options that every command with --data shares."""
+"""Which data a job reads, and how: the options that every command with --data shares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
-from checkpoints.card import Card
 from checkpoints.errors import ZooError
-from zoo.data.dataset import Dataset, read_dataset
+from zoo.data.media import DataError
+
+NUMBERINGS = ("auto", "zero-based", "one-based", "devkit", "names")
+Purpose = Literal["training", "validation"]
 
 
 @dataclass(frozen=True)
@@ -16,21 +19,23 @@ class DataOptions:
     """A list that lies apart from the folder."""
     class_file: str | Path | None = None
     numbering: str = "auto"
+    encoding: str | None = None
+    """Of the list and the class file. None detects it."""
+    columns: str | None = None
+    """The list's columns of files and of labels, by heading or by number from 1, as in "photo,species"."""
     limit: int | None = None
     """The size of a fixed random subset."""
+    purpose: Purpose = "validation"
+    """Which part to take of data that holds both."""
 
     def __post_init__(self) -> None:
         if self.limit is not None and self.limit < 1:
             raise ZooError(f"--limit must be at least 1, not {self.limit}")
+        if self.numbering not in NUMBERINGS:
+            raise DataError(f"unknown numbering {self.numbering!r}: choose {', '.join(NUMBERINGS)}")
+        if self.columns is not None and self.columns.count(",") != 1:
+            raise DataError(f"--columns takes those of the files and of the labels, as in 1,3, not {self.columns!r}")
 
-    def read(self, card: Card) -> Dataset:
-        """The samples, labelled with the card's classes."""
-        dataset = read_dataset(
-            self.path,
-            card.class_table,
-            video=card.recipe.is_video,
-            labels=self.labels,
-            class_file=self.class_file,
-            numbering=self.numbering,
-        )
-        return dataset.subset(self.limit or len(dataset))
+    def held_out(self, path: str | Path) -> "DataOptions":
+        """Held-out data that is written like this training data."""
+        return replace(self, path=path, labels=None, purpose="validation")

@@ -18,21 +18,32 @@ _NOTICE = "this is a smoke sample and no accuracy figure (pass --data for one)"
 
 
 def smoke_sample(card: Card, scratch: Path) -> Dataset:
+    if not card.recipe.is_video:
+        return smoke_photos(card)
+    clips = []
+    for photo in list(LABELS)[:2]:
+        frames = panning(decode_image(_photos_folder() / photo), count=30, width=340, height=256)
+        clip = write_clip(scratch / f"{Path(photo).stem}.mp4", frames)
+        clips.append(clip.name)
+    return _unlabelled(scratch, clips, f"{_NOTICE}; its clips pan across photos")
+
+
+def smoke_photos(card: Card) -> Dataset:
+    if not knows_the_smoke_photos(card):
+        return _unlabelled(_photos_folder(), list(LABELS), _NOTICE)
+    labels = np.array(list(LABELS.values()))
+    return Dataset(_photos_folder(), list(LABELS), labels, notes=(f"{_NOTICE}; its photos are model-labelled",))
+
+
+def knows_the_smoke_photos(card: Card) -> bool:
+    return card.classes == "imagenet-1k" and not card.recipe.is_video
+
+
+def _photos_folder() -> Path:
     package = importlib.util.find_spec("skimage")
     if package is None or package.origin is None:
         raise MissingPackageError("scikit-image")
-    photos = Path(package.origin).with_name("data")
-    if card.recipe.is_video:
-        clips = []
-        for photo in list(LABELS)[:2]:
-            frames = panning(decode_image(photos / photo), count=30, width=340, height=256)
-            clip = write_clip(scratch / f"{Path(photo).stem}.mp4", frames)
-            clips.append(clip.name)
-        return _unlabelled(scratch, clips, f"{_NOTICE}; its clips pan across photos")
-    if card.classes == "imagenet-1k":
-        labels = np.array(list(LABELS.values()))
-        return Dataset(photos, list(LABELS), labels, notes=(f"{_NOTICE}; its photos are model-labelled",))
-    return _unlabelled(photos, list(LABELS), _NOTICE)
+    return Path(package.origin).with_name("data")
 
 
 def _unlabelled(root: Path, files: list[str], note: str) -> Dataset:

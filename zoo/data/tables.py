@@ -1,40 +1,37 @@
-"""Lists of labelled files: finding their separator, their header and their columns."""
+"""Lists of labelled files as tables: their title rows, their header and their rows."""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from zoo.data.media import MEDIA_SUFFIXES, DataError
-from zoo.data.text import content_lines, simplify
+from checkpoints.errors import some
+from zoo.data.cells import (
+    SEPARATORS,
+    Row,
+    ends_in_class_id,
+    has_media,
+    has_suffix,
+    is_class_id,
+    likeliest_separator,
+    split,
+)
+from zoo.data.columns import Columns, best_at_naming_files, chosen_columns, columns_under, has_headings, is_header
+from zoo.data.locate import MediaFolder
+from zoo.data.media import DataError
+from zoo.data.text import TextFile
 
 MAX_TITLE_ROWS = 20
 _SAMPLE_ROWS = 200
-_SEPARATORS = ("\t", ";", ",", "|", " ")
-# Where a header has several of these, the earliest here names the column of files.
-_FILE_HEADERS = (
-    *("youtubeid", "filepath", "path", "imagepath", "videopath", "file", "filename", "fname", "image", "img"),
-    *("imagename", "imagefile", "video", "videoname", "clip", "imageid", "videoid", "id", "name"),
-)
-_LABEL_HEADERS = (
-    *("label", "labels", "class", "classid", "classindex", "classidx", "labelid", "labelindex", "classname"),
-    *("labelname", "target", "category", "synset", "wnid", "predictionstring", "groundtruth", "truelabel"),
-)
-_SUFFIXES = "|".join(suffix[1:] for suffix in MEDIA_SUFFIXES)
-MEDIA_SUFFIX = re.compile(rf"\.(?:{_SUFFIXES})\b", re.IGNORECASE)
-_FINAL_MEDIA_SUFFIX = re.compile(rf"\.(?:{_SUFFIXES})$", re.IGNORECASE)
-_MEDIA_THEN_TEXT = re.compile(rf'"?(.*\.(?:{_SUFFIXES}))"?\s+(.+)', re.IGNORECASE)
-_NUMBER_OR_SYNSET = re.compile(r"[-+]?\d+(?:[.,]0+)?|[nN]\d{8}")
 _EXCEL_SEPARATOR_LINE = re.compile(r'"?sep=.?"?', re.IGNORECASE)
-
-Row = list[str]
+_SEPARATOR_NAMES = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 
 
 @dataclass
 class Table:
-    """One entry per row in each list. A file of bare labels has no `files`."""
+    """One entry per row in each list. A file of bare labels has no `files`, and one of bare files no `labels`."""
 
     path: Path
     lines: list[int] = field(default_factory=list)
@@ -43,50 +40,116 @@ class Table:
     """The columns that hold labels: one, or several that must agree."""
     middle: list[str] = field(default_factory=list)
     """The N of `path N label` rows."""
+    splits: list[str] = field(default_factory=list)
+    """Such as "train" and "val", where a column says so."""
+    columns: str = ""
+    """Which were read, in words."""
+    notes: list[str] = field(default_factory=list)
+    unit: str = "line"
+    """What `lines` counts."""
 
     def error(self, row: int, what: str) -> DataError:
-        return DataError(f"{self.path}, line {self.lines[row]}: {what}")
+        return DataError(f"{self.path}, {self.unit} {self.lines[row]}: {what}")
+
+    def keep(self, rows: list[int]) -> None:
+        """Drop all other rows."""
+        self.lines = [self.lines[row] for row in rows]
+        for column in filter(None, (self.files, self.middle, self.splits, *self.labels)):
+            column[:] = [column[row] for row in rows]
 
 
-def parse_table(path: Path, text: str) -> Table:
-    numbers, lines = content_lines(path, text)
-    if lines and _EXCEL_SEPARATOR_LINE.fullmatch(lines[0]):
-        del numbers[0], lines[0]
-    if not lines:
-        raise DataError(f"{path} is empty")
+def parse_table(file: TextFile, media: MediaFolder, columns: str | None = None) -> Table:
+    """`columns` is the value of --columns."""
     try:
-        return _parse_lines(path, numbers, lines)
+        table = _Parser(file, media, columns).parse()
     except csv.Error as error:
-        raise DataError(f"{path} is not valid CSV: {error}") from None
+        raise DataError(f"{file.path} is not valid CSV: {error}") from None
+    if file.lines.comments:
+        table.notes.append(f"{file.lines.comments:,} lines that start with # were passed over")
+    return table
 
 
-def _parse_lines(path: Path, numbers: list[int], lines: list[str]) -> Table:
-    """The first lines are split at each separator in turn. A header decides among them, or else the evidence."""
-    samples = {separator: list(_split(lines[:_SAMPLE_ROWS], separator)) for separator in _SEPARATORS}
-    for separator, sample in samples.items():
+class _Parser:
+    def __init__(self, file: TextFile, media: MediaFolder, wanted_columns: str | None) -> None:
+        self._path = file.path
+        self._media = media
+        self._wanted_columns = wanted_columns
+        self._numbers = file.lines.numbers
+        self._lines = file.lines.contents
+        if self._lines and _EXCEL_SEPARATOR_LINE.fullmatch(self._lines[0]):
+            self._numbers = self._numbers[1:]
+            self._lines = self._lines[1:]
+        if not self._lines:
+            raise DataError(f"{file.path} is empty")
+
+    def parse(self) -> Table:
+        """The first lines are split at each separator in turn. A header decides among them, or else the evidence."""
+        samples = {separator: list(split(self._lines[:_SAMPLE_ROWS], separator)) for separator in SEPARATORS}
+        for separator, sample in samples.items():
+            place = self._header_row(sample) if separator != " " else None
+            if place is not None:
+                return self._with_header(separator, sample, place)
+        separator = likeliest_separator(samples)
+        return self._without_header(separator, samples[separator])
+
+    def _header_row(self, sample: list[Row]) -> int | None:
         for place, row in enumerate(sample[:MAX_TITLE_ROWS]):
-            if separator != " " and _is_header(row):
-                first = place + 1
-                return _with_header(Table(path, numbers[first:]), row, _split(lines[first:], separator))
-    separator = max(_SEPARATORS, key=lambda candidate: _evidence(samples[candidate]))
-    first = _title_rows(samples[separator])
-    return _without_header(Table(path, numbers[first:]), samples[separator][first:], _split(lines[first:], separator))
+            if self._wanted_columns and has_headings(row, self._wanted_columns):
+                return place
+            if is_header(row) and not self._names_a_sample(row):
+                return None if any(map(self._names_a_sample, sample[:place])) else place
+        return None
 
+    def _names_a_sample(self, row: Row) -> bool:
+        """Then it is no title and no header, however it looks."""
+        if len(row) < 2:
+            return False
+        if has_suffix(row[0]) or (is_class_id(row[0]) and has_suffix(row[-1])):
+            return True
+        is_a_file = "." not in row[0] and self._media.count_as_written(row[:1]) > 0
+        return is_a_file or self._media.has_stem(row[0])
 
-def _is_media(cell: str) -> bool:
-    return _FINAL_MEDIA_SUFFIX.search(cell) is not None
+    def _start(self, titles: int, first: int) -> Table:
+        """The table of the rows from `first` on, below so many titles."""
+        table = Table(self._path, self._numbers[first:])
+        if titles:
+            quoted = [f"{line:.60}" for line in self._lines[:titles]]
+            table.notes.append(f"passed over as titles: {some(list(map(repr, quoted)), 3)}")
+        return table
 
+    def _with_header(self, separator: str, sample: list[Row], place: int) -> Table:
+        header = sample[place]
+        first = place + 1
+        if first == len(self._lines):
+            raise DataError(f"{self._path} has a header and no rows")
+        if self._wanted_columns:
+            columns = chosen_columns(self._path, header, self._wanted_columns)
+        else:
+            columns = columns_under(self._path, header, sample[first:], self._media)
+        table = self._start(place, first)
+        _fill(table, columns, len(header), split(self._lines[first:], separator))
+        table.columns = _describe(columns, [repr(heading) for heading in header], separator)
+        return table
 
-def _is_class_id(cell: str) -> bool:
-    return _NUMBER_OR_SYNSET.fullmatch(cell) is not None
-
-
-def _has_media(row: Row) -> bool:
-    return any(map(_is_media, row))
-
-
-def _ends_in_class_id(row: Row) -> bool:
-    return bool(row) and _is_class_id(row[-1])
+    def _without_header(self, separator: str, sample: list[Row]) -> Table:
+        first = _rows_of_another_kind(sample)
+        first = next((place for place in range(first) if self._names_a_sample(sample[place])), first)
+        sample = sample[first:]
+        table = self._start(first, first)
+        rows = split(self._lines[first:], separator)
+        margin = min(map(_empty_cells_at_start, sample))
+        width = _commonest(len(row) - margin for row in sample)
+        if self._wanted_columns:
+            columns = chosen_columns(self._path, None, self._wanted_columns)
+            _fill(table, columns, max(map(len, sample)), rows)
+        elif width <= 1:
+            return _one_column(table, [" ".join(row).strip() for row in rows])
+        else:
+            file, *_ = best_at_naming_files([margin, margin + 1] if width == 2 else [margin], sample, self._media)
+            columns = Columns(file=file, labels=[margin + width - 1 if file == margin else margin])
+            _fill_strictly(table, columns, margin, width, rows)
+        table.columns = _describe(columns, [], separator)
+        return table
 
 
 def _commonest(widths: Iterable[int]) -> int:
@@ -94,70 +157,18 @@ def _commonest(widths: Iterable[int]) -> int:
     return width
 
 
-def _split(lines: Sequence[str], separator: str) -> Iterator[Row]:
-    """One row for each line, without empty cells at its end. No file name or label spans two lines."""
-    for line in lines:
-        if separator == " ":
-            row = _split_on_spaces(line)
-        elif '"' in line:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            row = [cell.strip() for cell in cells]
-        else:
-            row = [cell.strip() for cell in line.split(separator)]
-        while row and not row[-1]:
-            row.pop()
-        yield row
-
-
-def _split_on_spaces(line: str) -> Row:
-    """Paths and class names may both hold spaces, so the cut is after a media suffix or before the numbers."""
-    words = line.split()
-    if len(words) == 2 and words[1].isdecimal() and '"' not in line:
-        return words
-    line = line.strip()
-    if match := _MEDIA_THEN_TEXT.fullmatch(line):
-        file, rest = match.groups()
-        numbers = rest.split()
-        if all(number.isdecimal() for number in numbers):
-            return [file, *numbers]
-        return [file, rest.strip('"')]
-    if len(words) > 1 and _is_media(line):
-        label_first = _is_class_id(words[0])
-        return line.split(None, 1) if label_first else [line]
-    cut = len(words)
-    while cut > 1 and _is_class_id(words[cut - 1]):
-        cut -= 1
-    class_ids = words[cut:]
-    file = line.rsplit(None, len(class_ids))[0]
-    return [file.strip('"'), *class_ids]
-
-
-def _evidence(sample: list[Row]) -> tuple[int, int, int]:
-    """That the sample was split at the right separator, the strongest kind first."""
-    split_rows = [row for row in sample if len(row) > 1]
-    with_media = sum(map(_has_media, split_rows))
-    with_class_id = sum(map(_ends_in_class_id, split_rows))
-    return with_media, with_class_id, len(split_rows)
-
-
-def _is_header(row: Row) -> bool:
-    if len(row) < 2 or any(_is_media(cell) or _is_class_id(cell) for cell in row):
-        return False
-    return any(simplify(cell) in _FILE_HEADERS for cell in row)
-
-
-def _title_rows(sample: list[Row]) -> int:
+def _rows_of_another_kind(sample: list[Row]) -> int:
     """How many rows at the top are not of the kind that most rows are."""
     width = _commonest(len(row) for row in sample)
 
     def is_labelled(row: Row) -> bool:
         # A bare label among bare labels, or a row of several cells among such.
-        return _ends_in_class_id(row) and min(len(row), 2) == min(width, 2)
+        return ends_in_class_id(row) and min(len(row), 2) == min(width, 2)
 
     def has_usual_width(row: Row) -> bool:
         return len(row) == width
 
-    kinds: tuple[Callable[[Row], bool], ...] = (_has_media, is_labelled, has_usual_width)
+    kinds: tuple[Callable[[Row], bool], ...] = (has_media, is_labelled, has_usual_width)
     for is_of_kind in kinds:
         marks = [is_of_kind(row) for row in sample]
         if any(marks[: MAX_TITLE_ROWS + 1]):
@@ -167,78 +178,59 @@ def _title_rows(sample: list[Row]) -> int:
     return 0
 
 
-def _with_header(table: Table, header: Row, rows: Iterator[Row]) -> Table:
-    names = [simplify(cell) for cell in header]
-    file_column = next(names.index(name) for name in _FILE_HEADERS if name in names)
-    label_columns = _label_columns(names, file_column)
-    if not label_columns:
-        raise DataError(
-            f"{table.path} is an unlabelled list: none of its columns ({', '.join(header)}) is called label or class"
-        )
-    time_columns = _time_columns(names, file_column)
-    table.labels = [[] for _ in label_columns]
+def _describe(columns: Columns, headings: list[str], separator: str) -> str:
+    def name(column: int) -> str:
+        return headings[column] if column < len(headings) else f"column {column + 1}"
+
+    files = " and ".join(map(name, [columns.file, *columns.times]))
+    labels = f"labels in {' and '.join(map(name, columns.labels))}" if columns.labels else "no labels"
+    return f"files in {files}, {labels}, separated by {_SEPARATOR_NAMES[separator]}"
+
+
+def _fill(table: Table, columns: Columns, width: int, rows: Iterator[Row]) -> None:
+    """From rows whose columns are known, by their headings or from the user."""
+    if (last := max([columns.file, *columns.labels])) >= width:
+        raise DataError(f"{table.path} has {width} columns, and so no column {last + 1}")
+    table.labels = [[] for _ in columns.labels]
     for place, row in enumerate(rows):
-        if len(row) > len(header):
-            raise table.error(
-                place, f"{len(row)} cells under {len(header)} headings: a multi-label list, or a missing quote"
-            )
-        row += [""] * (len(header) - len(row))
-        if not row[file_column]:
+        if len(row) > width:
+            raise table.error(place, f"{len(row)} cells under {width} headings: a multi-label list, or a missing quote")
+        row += [""] * (width - len(row))
+        if not row[columns.file]:
             raise table.error(place, "no file is named")
-        times = [_six_digits(row[column]) for column in time_columns]
-        table.files.append("_".join([row[file_column], *times]))
-        for labels, column in zip(table.labels, label_columns, strict=True):
+        times = [_six_digits(row[column]) for column in columns.times]
+        table.files.append("_".join([row[columns.file], *times]))
+        for labels, column in zip(table.labels, columns.labels, strict=True):
             labels.append(row[column])
-    if not table.files:
-        raise DataError(f"{table.path} has a header and no rows")
-    return table
-
-
-def _label_columns(names: list[str], file_column: int) -> list[int]:
-    """Those with a label's heading, or else the only other one."""
-    labelled = [column for column, name in enumerate(names) if name in _LABEL_HEADERS]
-    if labelled:
-        return labelled
-    others = [column for column, name in enumerate(names) if name and column != file_column]
-    return others if len(others) == 1 else []
-
-
-def _time_columns(names: list[str], file_column: int) -> list[int]:
-    """Kinetics names a clip by its YouTube id, its start and its end."""
-    if names[file_column] == "youtubeid" and "timestart" in names and "timeend" in names:
-        return [names.index("timestart"), names.index("timeend")]
-    return []
+        if columns.split is not None:
+            table.splits.append(row[columns.split])
 
 
 def _six_digits(seconds: str) -> str:
     return re.sub(r"[.,]0+$", "", seconds).zfill(6)
 
 
-def _without_header(table: Table, sample: list[Row], rows: Iterator[Row]) -> Table:
+def _one_column(table: Table, cells: list[str]) -> Table:
+    if is_class_id(cells[0]):
+        table.labels = [cells]
+        table.columns = "labels alone, in the order of the files"
+    else:
+        table.files = cells
+        table.columns = "files alone"
+    return table
+
+
+def _fill_strictly(table: Table, columns: Columns, margin: int, width: int, rows: Iterator[Row]) -> None:
+    """From rows of `file label`, `label file` or `file N label`, after `margin` empty columns."""
     labels: list[str] = []
     table.labels = [labels]
-    margin = min(_empty_cells_at_start(row) for row in sample)
-    width = _commonest(len(row) - margin for row in sample)
-    first = sample[0]
-    if width <= 1:
-        if not _ends_in_class_id(first):
-            raise DataError(f"{table.path} is an unlabelled list: each row needs a file and its label")
-        labels.extend(" ".join(row).strip() for row in rows)
-        return table
-    label_first = len(first) == margin + 2 and _is_media(first[-1]) and not _is_media(first[-2])
-    for place, whole_row in enumerate(rows):
-        row = whole_row[margin:]
-        if fault := _fault_of(row, width):
+    for place, row in enumerate(rows):
+        if fault := _fault_of(row[margin:], width):
             raise table.error(place, fault)
-        if label_first:
-            table.files.append(row[1])
-            labels.append(row[0])
-        else:
-            table.files.append(row[0])
-            labels.append(row[-1])
+        table.files.append(row[columns.file])
+        labels.append(row[columns.labels[0]])
         if width == 3:
-            table.middle.append(row[1])
-    return table
+            table.middle.append(row[margin + 1])
 
 
 def _empty_cells_at_start(row: Row) -> int:
@@ -251,9 +243,9 @@ def _fault_of(row: Row, width: int) -> str | None:
         return f"{' '.join(row)!r} has no label"
     if len(row) == width == 2:
         return None
-    all_class_ids = all(map(_is_class_id, row[1:]))
+    all_class_ids = all(map(is_class_id, row[1:]))
     if len(row) == width == 3 and all_class_ids:
         return None
     if len(row) == 2 or (all_class_ids and len(set(row[1:])) > 1):
         return "this is a multi-label list, and top-1 accuracy needs one label per file"
-    return f"{len(row)} columns and no header: add one that names `file` and `label`"
+    return f"{len(row)} columns and no header: add one that names `file` and `label`, or pass --columns"

@@ -1,9 +1,10 @@
-"""Text files as people and spreadsheets save them."""
+"""A list or a class file as text, and the lines of it that say something."""
 
-import codecs
-import re
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from checkpoints.text import decode
 from zoo.data.media import DataError
 
 MAX_BYTES = 1 << 30
@@ -18,49 +19,45 @@ _SIGNATURES = {
 _FILLER = ' \t,;|"\xa0\ufeff\x1a'
 
 
-def read_text(path: Path) -> str:
-    """UTF-8 or UTF-16, with or without a byte-order mark; failing those, Windows-1252."""
+@dataclass(frozen=True)
+class Lines:
+    numbers: list[int]
+    """Where each of `contents` stands in its file, counted from 1."""
+    contents: list[str]
+    comments: int
+    """How many lines start with "# ". They are not among the contents, and nor are blank rows."""
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    text: str
+    encoding: str
+
+    @cached_property
+    def lines(self) -> Lines:
+        lines = self.text.split("\n")
+        if max(map(len, lines)) > MAX_LINE:
+            raise DataError(f"{self.path} has a line of over {MAX_LINE:,} characters, so it is not a list of files")
+        numbers = []
+        contents = []
+        comments = 0
+        for number, line in enumerate(lines, 1):
+            if line.startswith("# "):
+                comments += 1
+            elif line.strip(_FILLER):
+                numbers.append(number)
+                contents.append(line.strip(" \xa0\ufeff"))
+        return Lines(numbers, contents, comments)
+
+
+def read_text(path: Path, encoding: str | None) -> TextFile:
+    if not path.is_file():
+        raise DataError(f"{path} is not a regular file")
     if path.stat().st_size > MAX_BYTES:
         raise DataError(f"{path} is larger than {MAX_BYTES >> 30} GiB, the limit for a list")
     raw = path.read_bytes()
     for signature, what in _SIGNATURES.items():
         if raw.startswith(signature):
             raise DataError(f"{path} is {what}")
-    for encoding in _likely_encodings(raw):
-        try:
-            text = raw.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text
-    raise DataError(f"{path} is not text in a known encoding: save it as UTF-8")
-
-
-def _likely_encodings(raw: bytes) -> list[str]:
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return ["utf-16"]
-    # Without a mark, UTF-16 shows in the zero half of its first character.
-    if raw[:1] == b"\0":
-        return ["utf-16-be"]
-    if raw[1:2] == b"\0":
-        return ["utf-16-le"]
-    return ["utf-8-sig", "cp1252"]
-
-
-def content_lines(path: Path, text: str) -> tuple[list[int], list[str]]:
-    """The lines that say something, and their numbers. Blank rows and `# comments` do not."""
-    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    if max(map(len, lines)) > MAX_LINE:
-        raise DataError(f"{path} has a line of over {MAX_LINE:,} characters, so it is not a list of files")
-    numbers = []
-    contents = []
-    for number, line in enumerate(lines, 1):
-        if line.strip(_FILLER) and not line.startswith("# "):
-            numbers.append(number)
-            contents.append(line.strip(" \xa0\ufeff"))
-    return numbers, contents
-
-
-def simplify(name: str) -> str:
-    """A name without its case, spacing and punctuation: "Arm_Wrestling" is "arm wrestling"."""
-    return re.sub(r"[\W_]+", "", name.casefold()) or name
+    return TextFile(path, *decode(raw, path, encoding, DataError))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from checkpoints.card import Card
 from zoo.core.verdicts import Interval, Judgement, Verdict, against_floor, check_fraction
 from zoo.data.dataset import Dataset
+from zoo.data.splits import counted_samples
 from zoo.evaluation.metrics import MeasuredAccuracy
 
 DEFAULT_MARGIN = 0.01
@@ -39,7 +40,8 @@ def judge(accuracy: MeasuredAccuracy, card: Card, dataset: Dataset, criteria: Cr
     if criteria.expect is not None:
         judgements.append(against_expected(accuracy.top1_interval, criteria.expect, criteria.margin))
     elif card.accuracy and dataset.split and dataset.split == card.accuracy.split:
-        judgements.append(against_published(accuracy.top1_correct, len(dataset), card.accuracy.top1))
+        counted = counted_samples(dataset.split, len(dataset), dataset.reading.missing if dataset.reading else 0)
+        judgements.append(against_published(accuracy.top1_correct, counted, card.accuracy.top1))
     return judgements
 
 

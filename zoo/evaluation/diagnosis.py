@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 from scipy.stats import binom
 
 from checkpoints.checkpoint import Array
@@ -13,7 +14,7 @@ from zoo.evaluation.causes import Correction, corrections_towards, relabellings,
 from zoo.evaluation.comparison import pair
 from zoo.evaluation.criteria import Criteria
 from zoo.evaluation.layers import first_differing_layer
-from zoo.evaluation.metrics import summarise
+from zoo.evaluation.metrics import MeasuredAccuracy
 from zoo.evaluation.rerun import ScoredRun
 from zoo.reports.runs import Run
 
@@ -35,6 +36,19 @@ class Diagnosis:
     layer: str | None = None
 
 
+def hint_at_a_cause(table: pd.DataFrame, accuracy: MeasuredAccuracy, classes: int) -> list[str]:
+    """A model that knows nothing is unsure. One that is sure and no better than chance answers another question."""
+    chance = 1 / classes
+    confidence = table.probability[table.prediction >= 0].median()
+    low, high = accuracy.top1_interval
+    if low <= chance and confidence > max(high, (1 + chance) / 2):
+        return [
+            f"the model is confident, {confidence:.0%} at the median, and no better than chance: the labels may be "
+            "shifted or in another order, which `zoo validate --diagnose` looks for"
+        ]
+    return []
+
+
 def find_cause(run: ScoredRun, baseline: Run | None, criteria: Criteria, progress: Progress) -> Diagnosis | None:
     """None for a run that looks healthy. A baseline's logits show more than an accuracy does, so they come first."""
     if baseline:
@@ -47,14 +61,14 @@ def find_cause(run: ScoredRun, baseline: Run | None, criteria: Criteria, progres
     if published is None:
         return by_accuracy(run, None, progress)
     # On other data than its own split, a published figure only says when to start looking.
-    if summarise(run.table).top1_interval[1] >= published.top1:
+    if run.accuracy.top1_interval[1] >= published.top1:
         return None
     return by_accuracy(run, published.top1 - criteria.margin, progress)
 
 
 def by_accuracy(run: ScoredRun, floor: float | None, progress: Progress) -> Diagnosis | None:
     """`floor` is the least top-1 of a healthy run. Without one, only a clear gain is reported."""
-    if summarise(run.table).top1 >= (1 if floor is None else floor):
+    if run.accuracy.top1 >= (1 if floor is None else floor):
         return None
     if diagnosis := _by_relabelling(run, floor):
         return diagnosis

@@ -1,7 +1,6 @@
 """The append-only record of a validation under way, from which an interrupted one resumes."""
 
 import os
-import shutil
 import time
 import zlib
 from collections.abc import Iterator
@@ -17,9 +16,13 @@ from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
 from checkpoints.recipe import Recipe, Record
 from zoo.data.dataset import Dataset
+from zoo.reports.ownership import foreign
 from zoo.reports.setups import EvaluationSetup
 
-JOURNAL_FORMAT = 1
+JOURNAL_FORMAT = 2
+JOURNAL = "journal"
+_DESCRIPTION = "job.json"
+_RECORDS = "[0-9]*-[0-9]*-[0-9]*.records"
 _CHUNK_BYTES = 2 << 20
 _SYNC_SECONDS = 10
 
@@ -40,6 +43,8 @@ class JournalJob(Record):
     runner: str
     loader: str
     paddle: str | None
+    served_version: str | None = None
+    """Format 1 lacks it."""
 
     @classmethod
     def of(cls, setup: EvaluationSetup, dataset: Dataset) -> "JournalJob":
@@ -51,6 +56,7 @@ class JournalJob(Record):
             runner=setup.runner,
             loader=setup.loader,
             paddle=setup.paddle,
+            served_version=setup.served_version,
         )
 
     def differences(self, stored: Path) -> list[str]:
@@ -59,14 +65,16 @@ class JournalJob(Record):
             earlier = dict(JournalJob.model_validate_json(stored.read_bytes()))
         except ValidationError:
             return list(JournalJob.model_fields)
-        return [field for field, value in self if earlier[field] != value]
+        if earlier["format_version"] == 1:
+            earlier |= {"format_version": JOURNAL_FORMAT, "served_version": self.served_version}
+        return [field.replace("_", " ") for field, value in self if earlier[field] != value]
 
 
 class Journal:
     """Fixed-size records, a file for each attempt of each process. Of two for a sample the later holds."""
 
     def __init__(self, run_folder: Path, job: JournalJob, classes: int, rank: int) -> None:
-        self.folder = run_folder / "journal"
+        self.folder = run_folder / JOURNAL
         self.dtype = np.dtype(
             [
                 ("index", "<i8"),
@@ -76,15 +84,12 @@ class Journal:
                 ("crc", "<u4"),
             ]
         )
-        description = self.folder / "job.json"
-        is_under_way = description.exists() and any(self.folder.glob("*.records"))
+        description = self.folder / _DESCRIPTION
+        is_under_way = description.exists() and any(self.folder.glob(_RECORDS))
         if is_under_way and (changed := job.differences(description)):
-            raise ZooError(
-                f"{run_folder} holds an unfinished run that differs in its {', '.join(changed)}: "
-                "repeat its command to resume it, choose another --out, or pass --restart"
-            )
+            raise cannot_resume(run_folder, f"differs in its {', '.join(changed)}")
         write_text(description, job.model_dump_json(indent=2))
-        attempt = 1 + max((int(file.name.split("-")[0]) for file in self.folder.glob("*.records")), default=0)
+        attempt = 1 + max((int(file.name.split("-")[0]) for file in self.folder.glob(_RECORDS)), default=0)
         self._file = self.folder / f"{attempt:06d}-{rank}-{os.getpid()}.records"
         self._synced = time.monotonic()
 
@@ -100,7 +105,7 @@ class Journal:
     def chunks(self) -> Iterator[Array]:
         """The sound records, oldest first. One that a crash cut or left unwritten is not among them."""
         size = self.dtype.itemsize
-        for path in sorted(self.folder.glob("*.records")):
+        for path in sorted(self.folder.glob(_RECORDS)):
             with path.open("rb") as file:
                 while raw := file.read(max(1, _CHUNK_BYTES // size) * size):
                     records = np.frombuffer(raw, self.dtype, len(raw) // size)
@@ -111,8 +116,35 @@ class Journal:
         return np.array([zlib.crc32(row[:-4].data) for row in rows], np.uint32)
 
 
+def cannot_resume(run_folder: Path, why: str) -> ZooError:
+    remedies = "repeat its command to resume it, choose another --out, or pass --restart to `zoo validate`"
+    return ZooError(f"{run_folder} holds an unfinished run that {why}: {remedies}")
+
+
+def has_journal(run_folder: Path) -> bool:
+    """Refuses a journal/ that is the user's own."""
+    folder = run_folder / JOURNAL
+    if not folder.exists() and not folder.is_symlink():
+        return False
+    if folder.is_dir() and not folder.is_symlink():
+        if any(folder.glob(_RECORDS)) and (folder / _DESCRIPTION).is_file():
+            return True
+        if all(path.name.startswith(f".{_DESCRIPTION}") or _is_description(path) for path in folder.iterdir()):
+            return False
+    raise foreign(folder)
+
+
+def _is_description(path: Path) -> bool:
+    try:
+        return path.name == _DESCRIPTION and bool(JournalJob.model_validate_json(path.read_bytes()))
+    except (OSError, ValidationError):
+        return False
+
+
 def discard_journal(run_folder: Path) -> None:
-    if (run_folder / "journal" / "job.json").exists():
-        shutil.rmtree(run_folder / "journal", ignore_errors=True)
-        with suppress(OSError):
-            run_folder.rmdir()  # only if the journal was all that it held
+    """Only a journal's own files go, and its folder if that was all."""
+    folder = run_folder / JOURNAL
+    for path in (*folder.glob(_RECORDS), folder / _DESCRIPTION):
+        path.unlink(missing_ok=True)
+    with suppress(OSError):
+        folder.rmdir()

@@ -11,6 +11,7 @@ from checkpoints.checkpoint import Array
 from zoo.data.dataset import Dataset
 from zoo.data.loaders import Loaded, in_batches
 from zoo.evaluation.causes import Correction
+from zoo.evaluation.metrics import MeasuredAccuracy
 from zoo.runtime.runners import open_runner
 from zoo.runtime.session import Session
 
@@ -23,6 +24,7 @@ class ScoredRun:
     dataset: Dataset
     table: pd.DataFrame
     logits: Array
+    accuracy: MeasuredAccuracy
 
     def draw(self, among: pd.Series, pictures: int) -> Array:
         """A fixed random choice of the scored rows, at about the cost of so many pictures."""

@@ -1,7 +1,9 @@
 """Running a model over a data set so that every sample counts exactly once."""
 
+import json
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,16 +14,20 @@ from checkpoints.atomic import replacing
 from checkpoints.checkpoint import Array
 from checkpoints.classes import Classes
 from checkpoints.progress import Progress
+from zoo.core.agreement import agreement, largest_magnitude
 from zoo.core.cluster import Cluster
 from zoo.data.dataset import Dataset
 from zoo.data.loaders import Loaded, in_batches
 from zoo.data.media import fingerprint
-from zoo.evaluation.journal import Journal, JournalJob
+from zoo.evaluation.journal import JOURNAL, Journal, JournalJob, cannot_resume, discard_journal, has_journal
 from zoo.evaluation.metrics import MeasuredAccuracy, summarise
 from zoo.evaluation.samples import SampleTable
-from zoo.reports.folder import LOGITS
+from zoo.reports.folder import LOGITS, SAMPLES, RunFolder, owning
+from zoo.reports.ownership import earlier_run, refuse_foreign_files
 from zoo.reports.setups import EvaluationSetup
 from zoo.runtime.session import Session
+
+_SAME_MODEL_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -43,26 +49,48 @@ class _Shard:
     seconds: float
 
 
+@contextmanager
+def owning_for_scores(folder: Path, job: str, card: str | None) -> Iterator[RunFolder]:
+    """Hold a run folder for a job that calls `score`. Its journal stays only if the job does not finish."""
+    with owning(folder, job, card=card, writes=[SAMPLES]) as run_folder:
+        if has_journal(folder) and earlier_run(folder) is None:
+            _discard_unpublished_logits(folder)
+        refuse_foreign_files(folder, [LOGITS])
+        yield run_folder
+        discard_journal(folder)
+
+
+def _discard_unpublished_logits(folder: Path) -> None:
+    """Release 0.1 wrote them straight into the folder, after the journal's last record and before its result."""
+    with suppress(OSError, ValueError):
+        if json.loads((folder / JOURNAL / "job.json").read_bytes()).get("format_version") == 1:
+            (folder / LOGITS).unlink()
+
+
 def score(
-    session: Session, setup: EvaluationSetup, dataset: Dataset, folder: Path, cluster: Cluster, progress: Progress
+    session: Session, setup: EvaluationSetup, dataset: Dataset, folder: RunFolder, cluster: Cluster, progress: Progress
 ) -> Scores | None:
     """Score this process's shard into the journal of the run `folder`, going on from what it holds.
 
-    The first process then collects all the shards, writes logits.npy and gets the scores. The others get None.
+    The first process then collects all the shards, drafts logits.npy and gets the scores. The others get None.
     """
     classes = session.card.class_table
-    journal = Journal(folder, JournalJob.of(setup, dataset), len(classes), cluster.rank)
+    journal = Journal(folder.path, JournalJob.of(setup, dataset), len(classes), cluster.rank)
+    if session.weights is None and not _answers_as_before(session, dataset, journal):
+        raise cannot_resume(folder.path, f"got other answers from {session.runner_name} than it gives now")
     shards = cluster.gather(_score_shard(session, dataset, journal, cluster, progress))
     chunks = _records_of_all(journal, cluster)
     if not cluster.is_first:
         for _ in chunks:  # each step hands a chunk to the first process
             pass
         return None
-    table = _collect(chunks, dataset, classes, folder / LOGITS)
+    table = _collect(chunks, dataset, classes, folder.drafts / LOGITS)
+    if (table.skipped != "").all():  # the job is about to be refused, and has nothing to resume
+        discard_journal(folder.path)
     scored = sum(shard.scored for shard in shards)
     return Scores(
         table=table,
-        logits=np.load(folder / LOGITS, mmap_mode="r"),
+        logits=np.load(folder.drafts / LOGITS, mmap_mode="r"),
         resumed=sum(shard.resumed for shard in shards),
         samples_per_second=scored / max(shard.seconds for shard in shards) if scored else None,
     )
@@ -80,7 +108,23 @@ def measure_accuracy(session: Session, dataset: Dataset, progress: Progress) -> 
         skipped = [loaded.failures.get(place, "") for place in range(len(indices))]
         table.add(indices, session.logits(loaded), skipped)
         progress("Validating", indices[-1] + 1, len(dataset))
-    return summarise(table.frame())
+    return summarise(table.frame(), len(session.card.class_table))
+
+
+def _answers_as_before(session: Session, dataset: Dataset, journal: Journal) -> bool:
+    """A server that was started again may have other weights under the same version, so a few samples are repeated."""
+    records = next((chunk for chunk in journal.chunks() if len(chunk)), None)
+    if records is None:
+        return True
+    records = records[np.isfinite(records["logits"]).all(axis=1)][: session.batch_size]
+    paths = [dataset.path(index) for index in records["index"]]
+    unchanged = [row for row, path in enumerate(paths) if fingerprint(path) == records["fingerprint"][row].decode()]
+    if not unchanged:
+        return True
+    before = records["logits"][unchanged]
+    now = session.logits(session.loader()([paths[row] for row in unchanged]))
+    # A lower precision may round differently in another batch.
+    return agreement("served", now, before, _SAME_MODEL_SHARE * largest_magnitude(before)).passed
 
 
 def _score_shard(session: Session, dataset: Dataset, journal: Journal, cluster: Cluster, progress: Progress) -> _Shard:

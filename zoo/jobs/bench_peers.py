@@ -11,8 +11,9 @@ from checkpoints.loading import fetch
 from checkpoints.progress import Progress, Task, silent
 from zoo.bench.peers.comparison import PeerComparison, compare_row
 from zoo.bench.peers.table import PeerRow, image_rows, resnet_rows, video_rows
+from zoo.core.limits import MOST_SECONDS, check_range
 from zoo.core.verdicts import Judgement, Verdict, combine
-from zoo.reports.folder import choose_folder, write_run
+from zoo.reports.folder import choose_folder, owning
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ def bench_peers(
     Raises:
         ZooError: No row is selected, a peer is not installed, or a workload cannot run.
     """
+    check_range("--budget", budget, 0, MOST_SECONDS)
     folder = choose_folder(out, "peers")
     image_folder = Path(data) if data else None
     clip_folder = Path(clips) if clips else None
@@ -77,16 +79,17 @@ def bench_peers(
     _require_packages(rows)
     fetch(resnet, progress=progress)
 
-    comparisons = []
-    for done, row in enumerate(rows):
-        progress(Task("Timing", row.name), done, len(rows))
-        comparisons.append(compare_row(row, budget))
+    with owning(folder, "peers") as run_folder:
+        comparisons = []
+        for done, row in enumerate(rows):
+            progress(Task("Timing", row.name), done, len(rows))
+            comparisons.append(compare_row(row, budget))
 
-    judgement = _judge(comparisons)
-    inputs = {"photos": data, "clips": clips}
-    notes = [f"generated {kind} stood in for real ones" for kind, given in inputs.items() if not given]
-    result = Peers(judgement.verdict, judgement.reason, comparisons, notes, folder)
-    write_run(folder, "peers", result, sections={"tables": {"Ours against the peers": result.rows()}})
+        judgement = _judge(comparisons)
+        inputs = {"photos": data, "clips": clips}
+        notes = [f"generated {kind} stood in for real ones" for kind, given in inputs.items() if not given]
+        result = Peers(judgement.verdict, judgement.reason, comparisons, notes, folder)
+        run_folder.publish(result, sections={"tables": {"Ours against the peers": result.rows()}})
     return result
 
 

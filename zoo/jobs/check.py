@@ -4,6 +4,7 @@ import tempfile
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,17 +19,20 @@ from zoo.core.agreement import Agreement, agreement, forbid_tf32
 from zoo.core.cluster import Cluster
 from zoo.core.timing import Timing, measure
 from zoo.core.verdicts import Judgement, Verdict, combine
+from zoo.data.dataset import read_data
 from zoo.data.loaders import DEFAULT_LOADER, check_loader
 from zoo.data.options import DataOptions
+from zoo.data.reading import Reading
 from zoo.data.smoke import smoke_sample
 from zoo.deployment.repository import export_weights
 from zoo.deployment.server import ServerOptions, running_triton
 from zoo.evaluation.criteria import DEFAULT_MARGIN, Criteria, judge
+from zoo.evaluation.diagnosis import hint_at_a_cause
 from zoo.evaluation.gallery import accuracy_sections, gallery
-from zoo.evaluation.journal import discard_journal
 from zoo.evaluation.metrics import MeasuredAccuracy, summarise
-from zoo.evaluation.scoring import score
-from zoo.reports.folder import choose_folder, write_run
+from zoo.evaluation.scoring import owning_for_scores, score
+from zoo.evaluation.smoke import judge_by_smoke_photos
+from zoo.reports.folder import choose_folder
 from zoo.runtime.known_answer import known_answer_agreement, probe_input
 from zoo.runtime.runners import RemoteRunner, open_runner
 from zoo.runtime.session import Session, SessionOptions, open_session
@@ -50,6 +54,9 @@ class Check:
     timings: list[Timing]
     notes: list[str]
     folder: Path
+    samples_per_second: float | None = None
+    """Of the validation, from files to logits. None without data, like `reading`."""
+    reading: Reading | None = None
 
 
 def check(
@@ -57,6 +64,10 @@ def check(
     data: str | Path | None = None,
     *,
     labels: str | Path | None = None,
+    classes: str | Path | None = None,
+    numbering: str = "auto",
+    encoding: str | None = None,
+    columns: str | None = None,
     weights: str | Path | None = None,
     loader: str = DEFAULT_LOADER,
     device: str | None = None,
@@ -75,6 +86,10 @@ def check(
         card: A built-in card's name, the path of a card, or a Card.
         data: A folder of class folders, or a list of files and their labels. By default a few smoke photos.
         labels: The list, where it lies apart from the folder `data`.
+        classes: A file that says which class each number stands for.
+        numbering: How labels count: "auto", "zero-based", "one-based", "devkit" or "names".
+        encoding: That of the list and the class file. By default it is detected.
+        columns: The list's columns of files and of labels, by heading or by number from 1, as in "photo,species".
         weights: A checkpoint to use in place of the card's own.
         loader: "dali", or "reference", which follows the recipe to the pixel.
         device: Such as "cpu" or "gpu:0". By default a GPU if there is one.
@@ -88,8 +103,9 @@ def check(
         progress: Hears of each step.
 
     Returns:
-        The agreements, the accuracy and the timings. The verdict comes from the known answer, the served answers
-        and, where there is something to judge it by, the accuracy on `data`.
+        The agreements, the accuracy and the timings. The verdict is "pass" only if something vouches for the
+        weights: the known answer, the smoke photos or a judged accuracy. With nothing to judge them by it is
+        "measured", and any check that fails makes it "fail".
 
     Raises:
         ZooError: The card, the weights, the data or the device cannot be used, or Triton does not start.
@@ -99,53 +115,71 @@ def check(
     criteria = Criteria(expect=expect, margin=margin)
     if data is None and (labels is not None or expect is not None):
         raise ZooError("--labels and --expect need --data")
-    dataset = None if data is None else DataOptions(data, labels).read(card)
-    folder = choose_folder(out, "check")
+    dataset = None
+    if data is not None:
+        dataset = read_data(DataOptions(data, labels, classes, numbering, encoding, columns), card)
+    path = choose_folder(out, "check")
     check_loader("dali")
     server_options = ServerOptions(endpoints=Endpoints(http=http_port, grpc=grpc_port, metrics=metrics_port))
     server_options.endpoints.claimed()
     forbid_tf32()
 
     options = SessionOptions(weights=weights, loader=loader, device=device, threads=threads)
-    with tempfile.TemporaryDirectory(prefix="zoo-check-") as scratch, open_session(card, options, progress) as session:
-        agreements = []
-        notes = session.notes
+    with (
+        owning_for_scores(path, "check", card.name) as folder,
+        tempfile.TemporaryDirectory(prefix="zoo-check-") as scratch,
+        open_session(card, options, progress) as session,
+    ):
+        known = []
         if card.known_answer:
-            agreements.append(known_answer_agreement(card.known_answer, session.runner(probe_input(card))))
-        else:
-            notes.append(f"{card.name} has no known answer, so only --data can show that its weights are right")
+            known.append(known_answer_agreement(card.known_answer, session.runner(probe_input(card))))
 
         samples = dataset or smoke_sample(card, Path(scratch))
         setup = session.describe()
         scores = score(session, setup, samples, folder, Cluster(), progress)
         assert scores is not None
         table = scores.table
-        accuracy = summarise(table)
+        accuracy = summarise(table, len(card.class_table))
         readable = [samples.path(index) for index in np.flatnonzero(table.skipped == "")[:_FILES_TO_TIME]]
 
         # The smoke photos are PNG files, whose decoding says nothing about a data set of JPEGs.
         timings = _timings(session, readable if dataset else [], progress)
-        agreements += _served_agreements(session, readable, Path(scratch) / "models", server_options, progress)
+        served = _served_agreements(session, readable, Path(scratch) / "models", server_options, progress)
 
-        judgements = [_judge_agreement(each) for each in agreements]
-        sections = {"gallery": gallery(table, samples.root, card.recipe.is_video)}
+        of_weights = [*map(_judge_agreement, known), *judge_by_smoke_photos(session)]
+        notes = [*samples.notes, *session.notes]
+        sections: dict[str, Any] = {"gallery": gallery(table, samples.root, card.recipe.is_video)}
         if dataset:
-            judgements += judge(accuracy, card, dataset, criteria)
-            sections |= accuracy_sections(table, dataset.root, card.recipe.is_video)
-        judgement = combine(judgements)
+            of_weights += judge(accuracy, card, dataset, criteria)
+            notes += hint_at_a_cause(table, accuracy, len(card.class_table))
+            sections |= accuracy_sections(table, dataset.root, card.recipe.is_video) | {"read": dataset.reading}
+        judgement = _judge(card, of_weights, served)
         result = Check(
             verdict=judgement.verdict,
             reason=judgement.reason,
-            agreements=agreements,
+            agreements=known + served,
             accuracy=accuracy if dataset else None,
             smoke={} if dataset else dict(zip(table.file, table.prediction_name, strict=True)),
             timings=timings,
-            notes=[*samples.notes, *notes],
-            folder=folder,
+            notes=notes,
+            folder=path,
+            samples_per_second=scores.samples_per_second if dataset else None,
+            reading=samples.reading,
         )
-        write_run(folder, "check", result, setup=setup, samples=table, sections=sections)
-    discard_journal(folder)
+        folder.publish(result, setup=setup, samples=table, sections=sections)
     return result
+
+
+def _judge(card: Card, of_weights: list[Judgement], served: list[Agreement]) -> Judgement:
+    """Triton agrees with the eager model whatever the weights are, so that alone is no pass."""
+    judgement = combine([*of_weights, *map(_judge_agreement, served)])
+    if judgement.verdict != "pass" or any(each.verdict == "pass" for each in of_weights):
+        return judgement
+    return Judgement(
+        "measured",
+        f"shown: {card.name} loads, trains and serves, and Triton gives the eager model's answers; "
+        "not shown: that its weights are right, which takes a known answer, or --data with --expect",
+    )
 
 
 def _timings(session: Session, files: list[Path], progress: Progress) -> list[Timing]:

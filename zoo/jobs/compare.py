@@ -6,7 +6,7 @@ from pathlib import Path
 from zoo.core.verdicts import check_fraction
 from zoo.evaluation.comparison import Comparison, compare_with
 from zoo.evaluation.criteria import DEFAULT_MARGIN
-from zoo.reports.folder import choose_folder, write_run
+from zoo.reports.folder import choose_folder, owning
 from zoo.reports.runs import read_run
 
 
@@ -43,7 +43,8 @@ def compare(
     comparison = compare_with(before, after.table, after.logits, margin)
     differences = _differences(before.settings(), after.settings())
     result = ComparedRuns(**vars(comparison), candidate=after.folder, differences=differences, folder=folder)
-    write_run(folder, "compare", result)
+    with owning(folder, "compare") as run_folder:
+        run_folder.publish(result)
     return result
 
 

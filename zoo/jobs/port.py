@@ -13,18 +13,21 @@ from checkpoints.atomic import replacing
 from checkpoints.errors import ZooError
 from checkpoints.progress import Progress, Task, silent
 from serving.devices import parse_device
+from serving.programs import read_back
 from serving.repository import write_config
+from zoo.core.limits import MOST_SECONDS, check_range
 from zoo.core.verdicts import Judgement, Verdict, worst
 from zoo.deployment.repository import placed
 from zoo.porting.backends import BACKENDS, EXPORT, check_backend
-from zoo.porting.paddle_samples import write_sample_lists
+from zoo.porting.paddle_samples import SAMPLE_LISTS, write_sample_lists
 from zoo.porting.plot import levels_plot
 from zoo.porting.proof import run_sample
-from zoo.porting.records import read_record, write_record
+from zoo.porting.records import RECORD, read_record, write_record
 from zoo.porting.samples import SamplePlan, SampleResult, Stage, read_stage, write_stage
 from zoo.porting.scores import LEVELS, Level, error_aware_score, score_levels
 from zoo.porting.sources import PortSource, find_sources
-from zoo.reports.folder import choose_folder, write_run
+from zoo.reports.folder import SAMPLES, RunFolder, choose_folder, owning
+from zoo.reports.ownership import foreign
 from zoo.reports.setups import Setup
 from zoo.runtime.workers import Worker, WorkerError
 
@@ -95,22 +98,39 @@ def port(
     backend = backend or _default_backend(port_sources)
     _check_request(port_sources, backend, level)
     _check_installation(port_sources, backend, device)
+    check_range("--timeout", seconds, 0, MOST_SECONDS)
 
-    samples = []
-    resumed = 0
-    for done, source in enumerate(port_sources):
-        progress(Task("Porting", source.name), done, len(port_sources))
-        plan = SamplePlan(source, backend, device, level, folder.absolute())
-        earlier = read_record(plan) if resume else None
-        if earlier is None:
-            samples.append(_port_sample(plan, seconds))
-        else:
-            samples.append(earlier)
-            resumed += 1
+    plans = [SamplePlan(source, backend, device, level, folder.absolute()) for source in port_sources]
+    lists = SAMPLE_LISTS if any(source.kind == "graphnet" for source in port_sources) else ()
+    with owning(folder, "port", writes=(SAMPLES, *lists)) as run_folder:
+        for plan in plans:
+            _refuse_foreign_folders(plan)
+        samples = []
+        resumed = 0
+        for done, plan in enumerate(plans):
+            progress(Task("Porting", plan.source.name), done, len(plans))
+            earlier = read_record(plan) if resume else None
+            samples.append(earlier or _port_sample(plan, seconds))
+            resumed += earlier is not None
+        return _report(run_folder, plans, samples, resumed)
 
-    from_graphnet = [sample for sample, source in zip(samples, port_sources, strict=True) if source.kind == "graphnet"]
+
+def _refuse_foreign_folders(plan: SamplePlan) -> None:
+    """A sample's folders are made afresh, so those that no port of it made must not be there."""
+    if (plan.folder / RECORD).is_file() or plan.stage_file.is_file():
+        return
+    graphnet = [plan.graphnet_folder] if plan.source.kind == "graphnet" else []
+    for folder in (plan.folder, plan.triton_model, *graphnet):
+        if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
+            raise foreign(folder)
+
+
+def _report(folder: RunFolder, plans: list[SamplePlan], samples: list[SampleResult], resumed: int) -> Porting:
+    backend = plans[0].backend
+    level = plans[0].level
+    from_graphnet = [sample for sample, plan in zip(samples, plans, strict=True) if plan.source.kind == "graphnet"]
     if from_graphnet:
-        write_sample_lists(from_graphnet, folder)
+        write_sample_lists(from_graphnet, folder.drafts)
 
     judgement = _judge(samples, level)
     result = Porting(
@@ -120,11 +140,11 @@ def port(
         samples=samples,
         levels=score_levels(samples),
         resumed=resumed,
-        folder=folder,
+        folder=folder.path,
     )
     table = pd.DataFrame(map(asdict, samples)).fillna({"detail": ""})
     sections = {"tables": {f"Samples through {backend}": result.rows()}, "plot": levels_plot(result.levels, level)}
-    write_run(folder, "port", result, setup=Setup(device=device), samples=table, sections=sections)
+    folder.publish(result, setup=Setup(device=plans[0].device), samples=table, sections=sections)
     return result
 
 
@@ -160,23 +180,26 @@ def _check_installation(sources: list[PortSource], backend: str, device: str) ->
 def _port_sample(plan: SamplePlan, seconds: float) -> SampleResult:
     """Run one sample afresh. Its record comes last, so a sample that has one is complete."""
     export = plan.folder / EXPORT
-    triton_model = plan.out / "models" / plan.source.slug
-    shutil.rmtree(plan.folder, ignore_errors=True)
-    shutil.rmtree(triton_model, ignore_errors=True)
+    shutil.rmtree(plan.triton_model, ignore_errors=True)
+    write_stage(plan, Stage("eager_fail"))  # for a worker that dies before it writes one; it marks the folder as ours
+    for earlier in set(plan.folder.iterdir()) - {plan.stage_file}:
+        if earlier.is_dir() and not earlier.is_symlink():
+            shutil.rmtree(earlier)
+        else:
+            earlier.unlink()
 
     result = _run_in_worker(plan, seconds)
     stage = read_stage(plan)
     if stage.export_ran:
-        _write_triton_model(export, triton_model, plan.device, stage.onednn)
+        _write_triton_model(export, plan.triton_model, plan.device, stage.onednn)
 
-    plan.stage_file.unlink()
     shutil.rmtree(export, ignore_errors=True)
     write_record(plan, result)
+    plan.stage_file.unlink()
     return result
 
 
 def _run_in_worker(plan: SamplePlan, seconds: float) -> SampleResult:
-    write_stage(plan, Stage("eager_fail"))  # for a worker that dies before it writes one
     try:
         # Idle OpenMP threads sleep after 10 ms, which is within the pause between two timed turns.
         with Worker(variables={"KMP_BLOCKTIME": "10"}) as worker:
@@ -192,6 +215,7 @@ def _write_triton_model(export: Path, target: Path, device: str, onednn: bool) -
         config["parameters"] = {"onednn": {"string_value": "off"}}
     with replacing(target) as draft:
         shutil.copytree(export, draft / "1")
+        read_back(draft / "1")
         write_config(draft, placed(config, parse_device(device)))
 
 

@@ -1,5 +1,6 @@
 """`zoo validate`: accuracy on a data set, with a verdict and a run folder."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,19 +10,20 @@ from checkpoints.card import Card, load_card
 from checkpoints.progress import Progress, silent
 from zoo.core.cluster import Cluster
 from zoo.core.verdicts import Judgement, Verdict, combine
-from zoo.data.dataset import Dataset
+from zoo.data.dataset import Dataset, read_data
 from zoo.data.loaders import DEFAULT_LOADER
 from zoo.data.media import fingerprint
 from zoo.data.options import DataOptions
+from zoo.data.reading import Reading
 from zoo.evaluation.comparison import Comparison, compare_with, pair
 from zoo.evaluation.criteria import DEFAULT_MARGIN, DEFAULT_MAX_SKIPPED, Criteria, judge
-from zoo.evaluation.diagnosis import Diagnosis, find_cause
+from zoo.evaluation.diagnosis import Diagnosis, find_cause, hint_at_a_cause
 from zoo.evaluation.gallery import accuracy_sections
-from zoo.evaluation.journal import discard_journal
+from zoo.evaluation.journal import discard_journal, has_journal
 from zoo.evaluation.metrics import MeasuredAccuracy, summarise
 from zoo.evaluation.rerun import ScoredRun
-from zoo.evaluation.scoring import score
-from zoo.reports.folder import choose_folder, write_run
+from zoo.evaluation.scoring import Scores, owning_for_scores, score
+from zoo.reports.folder import RunFolder, choose_folder
 from zoo.reports.runs import Run, read_run
 from zoo.runtime.runners import DEFAULT_RUNNER
 from zoo.runtime.session import SessionOptions, open_session
@@ -43,6 +45,8 @@ class Validation(MeasuredAccuracy):
     diagnosis: Diagnosis | None
     """None unless asked for, and for a healthy run."""
     folder: Path
+    reading: Reading | None = None
+    """How the data was read."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +70,8 @@ def validate(
     labels: str | Path | None = None,
     classes: str | Path | None = None,
     numbering: str = "auto",
+    encoding: str | None = None,
+    columns: str | None = None,
     limit: int | None = None,
     weights: str | Path | None = None,
     runner: str = DEFAULT_RUNNER,
@@ -92,7 +98,9 @@ def validate(
         data: A folder of class folders, or a list of files and their labels.
         labels: The list, where it lies apart from the folder `data`.
         classes: A file that says which class each number stands for.
-        numbering: How labels count: "auto", "zero-based", "one-based" or "devkit".
+        numbering: How labels count: "auto", "zero-based", "one-based", "devkit" or "names".
+        encoding: That of the list and the class file. By default it is detected.
+        columns: The list's columns of files and of labels, by heading or by number from 1, as in "photo,species".
         limit: Score only a fixed random subset of this size.
         weights: A checkpoint to use in place of the card's own.
         runner: "inference", "eager", "legacy", "pir", or a Triton's address: http://HOST:PORT or grpc://HOST:PORT.
@@ -106,7 +114,7 @@ def validate(
         margin: The loss of top-1 to accept against `expect` or `baseline`, as a fraction.
         max_skipped: The share of unreadable files above which the run fails.
         out: The run folder. By default a new one under runs/.
-        resume: Go on with an unfinished run in `out`. False starts it afresh.
+        resume: Go on with an unfinished run in `out`. False starts afresh, also over another card's run.
         progress: Hears of the download and of each batch.
 
     Returns:
@@ -115,11 +123,11 @@ def validate(
 
     Raises:
         ZooError: The card, the weights, the data, the device or the server cannot be used, the baseline ran on
-            other data, or `out` holds another unfinished run.
+            other data, or `out` is in use, holds another run, or has a file of yours in the way.
     """
     plan = ValidationPlan(
         criteria=Criteria(expect=expect, margin=margin, max_skipped=max_skipped),
-        data=DataOptions(data, labels=labels, class_file=classes, numbering=numbering, limit=limit),
+        data=DataOptions(data, labels, classes, numbering, encoding, columns, limit),
         card=load_card(card),
         session=SessionOptions(
             weights=weights, runner=runner, loader=loader, device=device, threads=threads, batch_size=batch_size
@@ -133,47 +141,59 @@ def validate(
 
 
 def run_validation(plan: ValidationPlan, progress: Progress = silent) -> Validation:
-    dataset = plan.data.read(plan.card)
+    dataset = read_data(plan.data, plan.card)
     baseline = None if plan.baseline is None else _read_baseline(plan.baseline, dataset)
-    folder = choose_folder(plan.out, "validate", keep=[baseline.folder] if baseline else [])
+    path = choose_folder(plan.out, "validate", keep=[baseline.folder] if baseline else [])
     cluster = Cluster.from_environment()
     options = plan.session
     if options.threads is None:
         options = replace(options, threads=cluster.threads)
 
-    with open_session(plan.card, options, progress) as session:
+    with ExitStack() as resources:
+        if cluster.is_first:
+            resources.enter_context(owning_for_scores(path, "validate", plan.card.name if plan.resume else None))
+        else:
+            has_journal(path)  # on another machine, too, the user's own journal/ is refused
+        session = resources.enter_context(open_session(plan.card, options, progress))
         cluster.connect(session.device)
-        if plan.out is None:
-            folder = cluster.from_first(folder)
+        folder = RunFolder(cluster.from_first(path) if plan.out is None else path, "validate")
         if not plan.resume:
-            discard_journal(folder)
+            discard_journal(folder.path)
             cluster.gather(None)  # no process starts a new journal while another removes the old
         setup = session.describe(cluster.size)
         scores = score(session, setup, dataset, folder, cluster, progress)
         result = None
         if scores is not None:
-            run = ScoredRun(session, dataset, scores.table, scores.logits)
-            accuracy = summarise(run.table)
-            comparison = compare_with(baseline, run.table, run.logits, plan.criteria.margin) if baseline else None
-            judgement = _judge(plan, dataset, accuracy, comparison)
-            result = Validation(
-                **vars(accuracy),
-                verdict=judgement.verdict,
-                reason=judgement.reason,
-                data=Path(plan.data.path).absolute(),
-                split=dataset.split,
-                notes=[*dataset.notes, *session.notes],
-                resumed=scores.resumed,
-                samples_per_second=scores.samples_per_second,
-                comparison=comparison,
-                diagnosis=find_cause(run, baseline, plan.criteria, progress) if plan.diagnose else None,
-                folder=folder,
-            )
+            accuracy = summarise(scores.table, len(plan.card.class_table))
+            run = ScoredRun(session, dataset, scores.table, scores.logits, accuracy)
+            result = _conclude(plan, run, scores, baseline, folder.path, progress)
             sections = accuracy_sections(run.table, dataset.root, plan.card.recipe.is_video)
-            write_run(folder, "validate", result, setup=setup, samples=run.table, sections=sections)
+            folder.publish(result, setup=setup, samples=run.table, sections=sections | {"read": dataset.reading})
         shared = cluster.from_first(result)
-    discard_journal(folder)
+        discard_journal(folder.path)
     return shared
+
+
+def _conclude(
+    plan: ValidationPlan, run: ScoredRun, scores: Scores, baseline: Run | None, folder: Path, progress: Progress
+) -> Validation:
+    comparison = compare_with(baseline, run.table, run.logits, plan.criteria.margin) if baseline else None
+    judgement = _judge(plan, run.dataset, run.accuracy, comparison)
+    hints = [] if plan.diagnose else hint_at_a_cause(run.table, run.accuracy, len(plan.card.class_table))
+    return Validation(
+        **vars(run.accuracy),
+        verdict=judgement.verdict,
+        reason=judgement.reason,
+        data=Path(plan.data.path).absolute(),
+        split=run.dataset.split,
+        notes=[*run.dataset.notes, *run.session.notes, *hints],
+        resumed=scores.resumed,
+        samples_per_second=scores.samples_per_second,
+        comparison=comparison,
+        diagnosis=find_cause(run, baseline, plan.criteria, progress) if plan.diagnose else None,
+        folder=folder,
+        reading=run.dataset.reading,
+    )
 
 
 def _read_baseline(folder: str | Path, dataset: Dataset) -> Run:

@@ -12,10 +12,10 @@ import numpy as np
 from checkpoints.atomic import write_text
 from checkpoints.checkpoint import Array
 from zoo.porting.generate import forward_source, header_source
-from zoo.porting.samples import SampleResult
+from zoo.porting.samples import PADDLE_SAMPLES, SampleResult
 from zoo.porting.translation import Line, Translation
 
-PADDLE_SAMPLES = "torch_to_paddle_samples"
+SAMPLE_LISTS = (f"{PADDLE_SAMPLES}_list_full.txt", f"{PADDLE_SAMPLES}_list.txt")
 _WEIGHT_OR_WORD = re.compile(r'w\["(?P<weight>[^"]*)"\]|(?<![\w."])\w+')
 _MOST_LISTED_VALUES = 1024
 
@@ -37,8 +37,8 @@ def write_sample_lists(results: Sequence[SampleResult], out: Path) -> None:
     """GraphNet's two lists: of every sample that was converted, and of those that passed."""
     converted = [result for result in results if result.converted]
     passed = [result for result in results if result.status == "passed"]
-    _write_list(out / f"{PADDLE_SAMPLES}_list_full.txt", converted)
-    _write_list(out / f"{PADDLE_SAMPLES}_list.txt", passed)
+    for name, listed in zip(SAMPLE_LISTS, (converted, passed), strict=True):
+        _write_list(out / name, listed)
 
 
 def _write_list(file: Path, results: Sequence[SampleResult]) -> None:

@@ -13,7 +13,7 @@ from serving.paddle_import import import_paddle
 from zoo.models.loading import load
 from zoo.porting.backends import BACKENDS, GraphCompilerBackend, Nope, Runnable, TorchToPaddle
 from zoo.porting.judging import Example, judge, judge_port
-from zoo.porting.paddle_samples import PADDLE_SAMPLES, write_paddle_sample
+from zoo.porting.paddle_samples import write_paddle_sample
 from zoo.porting.samples import SamplePlan, SampleResult, Stage, write_stage
 from zoo.porting.sources import PortSource
 from zoo.porting.speed import measure_speedup
@@ -58,8 +58,7 @@ def run_sample(plan: SamplePlan) -> SampleResult:
 
     write_stage(plan, Stage("runtime_fail"))
     if port and plan.source.kind == "graphnet":
-        name = plan.source.name
-        write_paddle_sample(port.translation, example.inputs, name, plan.out / PADDLE_SAMPLES / name)
+        write_paddle_sample(port.translation, example.inputs, plan.source.name, plan.graphnet_folder)
     dynamic_batch = any(map(_has_open_batch, candidate.specs))
     examples = [example]
     if port and dynamic_batch:

@@ -8,6 +8,8 @@ from checkpoints.atomic import write_text
 from zoo.porting.scores import Outcome, Status
 from zoo.porting.sources import PortSource
 
+PADDLE_SAMPLES = "torch_to_paddle_samples"
+
 
 @dataclass(frozen=True)
 class SamplePlan:
@@ -24,6 +26,15 @@ class SamplePlan:
     @property
     def folder(self) -> Path:
         return self.out / "samples" / self.source.slug
+
+    @property
+    def triton_model(self) -> Path:
+        return self.out / "models" / self.source.slug
+
+    @property
+    def graphnet_folder(self) -> Path:
+        """For a sample of GraphNet's, where its Paddle form goes."""
+        return self.out / PADDLE_SAMPLES / self.source.name
 
     @property
     def stage_file(self) -> Path:

@@ -1,32 +1,42 @@
-"""The run folder: result.json, the per-sample table and report.html."""
+"""The run folder: one job owns it, and gives it result.json, report.html and its other files all at once."""
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime, timezone
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import pandas as pd
 
-from checkpoints.atomic import replacing, write_text
+from checkpoints.atomic import write_text
+from checkpoints.download import digest
 from checkpoints.errors import ZooError
 from zoo.reports.environment import environment
+from zoo.reports.lock import locked
+from zoo.reports.ownership import RESULT as RESULT
+from zoo.reports.ownership import earlier_run, refuse_foreign_files, refuse_other_jobs
+from zoo.reports.pages import render_page
 from zoo.reports.records import plain
 from zoo.reports.setups import Setup
+from zoo.reports.spreadsheets import write_table
 
 RUN_FORMAT = 1
-RESULT = "result.json"
 SAMPLES = "samples.csv"
 LOGITS = "logits.npy"
 REPORT = "report.html"
-_FORMULA = r"^(?=[=+\-@\t\r])"
+# A result is written into the first, which takes the second name once it is whole.
+_DRAFT = ".zoo-draft"
+_READY = ".zoo-ready"
 
 
 def choose_folder(out: str | Path | None, job: str, keep: Iterable[Path] = ()) -> Path:
     """`out`, or a new name under ./runs. Nothing is made yet, but a place that will not do is refused."""
-    folder = Path(out) if out is not None else Path("runs") / f"{job}-{datetime.now():%Y%m%d-%H%M%S}-{os.getpid()}"
+    folder = _new_name(job) if out is None else Path(out)
     if folder.resolve() in map(Path.resolve, keep):
         raise ZooError(f"--out {folder} would overwrite a run that this job reads: name another folder")
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
@@ -35,54 +45,94 @@ def choose_folder(out: str | Path | None, job: str, keep: Iterable[Path] = ()) -
     return folder
 
 
-def write_run(
-    folder: Path,
-    job: str,
-    result: object,
-    *,
-    setup: Setup | None = None,
-    samples: pd.DataFrame | None = None,
-    sections: Mapping[str, Any] | None = None,
-) -> None:
-    """Write a job's files. result.json comes last, so a folder that has one is complete.
+def _new_name(job: str) -> Path:
+    stem = f"runs/{job}-{datetime.now():%Y%m%d-%H%M%S}-{os.getpid()}"
+    names = (Path(stem if number == 1 else f"{stem}-{number}") for number in count(1))
+    return next(name for name in names if not name.exists())
 
-    The page is templates/JOB.html, which sees result.json's contents as `run`, and each of `sections`. A job
-    without a template gets table.html, whose sections are `tables` (rows of text by title) and perhaps a `plot`.
+
+@contextmanager
+def owning(folder: Path, job: str, *, card: str | None = None, writes: Iterable[str] = ()) -> Iterator["RunFolder"]:
+    """Hold a run folder for one job, or refuse it: if it is in use, or another job's, or has a file in the way.
+
+    `writes` names the files that the job will publish beside result.json and report.html. With a `card`, the
+    finished run of another card is kept.
     """
-    run = {
-        "format_version": RUN_FORMAT,
-        "job": job,
-        "created": datetime.now(timezone.utc).isoformat(timespec="seconds"),
-        **plain(result),
-        "setup": plain(setup) if setup else {},
-        "environment": environment(),
-    }
-    if samples is not None:
-        write_table(folder / SAMPLES, samples)
-    template = _templates().select_template([f"{job}.html", "table.html"])
-    write_text(folder / REPORT, template.render(sections or {}, run=run))
-    write_text(folder / RESULT, json.dumps(run, indent=2, allow_nan=False) + "\n")
+    with locked(folder):
+        _move_into_place(folder)  # of a job that was killed as it published
+        shutil.rmtree(folder / _DRAFT, ignore_errors=True)
+        refuse_other_jobs(folder, job, card)
+        refuse_foreign_files(folder, (RESULT, REPORT, *writes))
+        try:
+            yield RunFolder(folder, job)
+        finally:
+            shutil.rmtree(folder / _DRAFT, ignore_errors=True)
+            _move_into_place(folder)
 
 
-def write_table(path: Path, table: pd.DataFrame) -> None:
-    """A CSV file in which a spreadsheet finds no formula. A guarded path is still the same path."""
-    guarded = {}
-    for name in table.columns:
-        if pd.api.types.is_string_dtype(table[name]):
-            guard = "./" if name == "file" else "'"
-            guarded[name] = table[name].astype(object).str.replace(_FORMULA, guard, regex=True)
-    with replacing(path) as draft:
-        table.assign(**guarded).to_csv(draft, index=False, errors="backslashreplace")
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    job: str
+
+    @property
+    def drafts(self) -> Path:
+        """The folder for files that are to be published with the result. Until then nobody sees them."""
+        (self.path / _DRAFT).mkdir(exist_ok=True)
+        return self.path / _DRAFT
+
+    def publish(
+        self,
+        result: object,
+        *,
+        setup: Setup | None = None,
+        samples: pd.DataFrame | None = None,
+        sections: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Write the result, its table and its page, and put them and the drafts in place of an earlier result.
+
+        The page sees result.json's contents as `run`, and each of `sections`.
+        """
+        run = {
+            "format_version": RUN_FORMAT,
+            "job": self.job,
+            "created": datetime.now(timezone.utc).isoformat(timespec="seconds"),
+            **plain(result),
+            "setup": plain(setup) if setup else {},
+            "environment": environment(),
+        }
+        if samples is not None:
+            write_table(self.drafts / SAMPLES, samples)
+        write_text(self.drafts / REPORT, render_page(self.job, run, sections or {}))
+        files = {file.name: digest(file) for file in sorted(self.drafts.iterdir())}
+        refuse_foreign_files(self.path, (RESULT, *files))
+        earlier = earlier_run(self.path)
+        run["files"] = (earlier.files or {}) | files if earlier else files
+        write_text(self.drafts / RESULT, json.dumps(run, indent=2, allow_nan=False) + "\n")
+        self.drafts.rename(self.path / _READY)
+        _move_into_place(self.path)
 
 
-def _templates() -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters["percent"] = "{:.2%}".format
-    templates.filters["figure"] = lambda value: "not finite" if value is None else f"{value:.3g}"
-    return templates
+def withdraw_result(folder: Path) -> None:
+    """For the owner of a folder whose result no longer describes what it holds."""
+    earlier = earlier_run(folder)
+    if earlier and earlier.wrote(folder / REPORT):
+        (folder / REPORT).unlink()
+    if earlier:
+        (folder / RESULT).unlink()
+
+
+def is_being_published(folder: Path) -> bool:
+    return (folder / _READY).is_dir()
+
+
+def _move_into_place(folder: Path) -> None:
+    """result.json goes first and comes last, so a folder that has one holds one whole result."""
+    ready = folder / _READY
+    if not ready.is_dir():
+        return
+    if (ready / RESULT).exists():
+        (folder / RESULT).unlink(missing_ok=True)
+    for file in sorted(ready.iterdir(), key=lambda file: file.name == RESULT):
+        file.replace(folder / file.name)
+    ready.rmdir()

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
-from zoo.reports.folder import LOGITS, RESULT, RUN_FORMAT, SAMPLES
+from zoo.reports.folder import LOGITS, RESULT, RUN_FORMAT, SAMPLES, is_being_published
 from zoo.reports.setups import EvaluationSetup
 
 _COLUMNS = {
@@ -21,6 +21,7 @@ _COLUMNS = {
     "prediction": "int64",
     "prediction_name": "str",
     "top1_correct": "bool",
+    "top5_correct": "bool",
     "skipped": "str",
 }
 _SPOT_CHECKS = 100
@@ -31,8 +32,13 @@ class Run:
     folder: Path
     setup: EvaluationSetup
     software: dict[str, str]
+    processor: str
     table: pd.DataFrame
     logits: Array
+    samples_per_second: float | None
+    """From files to logits."""
+    is_smoke_sample: bool
+    """Whether it is a `check` without data, whose few photos measure nothing."""
 
     def settings(self) -> dict[str, str]:
         """All that was recorded and could change a result."""
@@ -41,6 +47,7 @@ class Run:
             "card": setup.card.name,
             "weights": setup.weights.sha256[:12] if setup.weights else "-",
             "runner": setup.runner,
+            **({"served version": setup.served_version} if setup.served_version else {}),
             "loader": setup.loader,
             "device": setup.device,
             "batch_size": setup.batch_size,
@@ -69,7 +76,7 @@ def read_run(folder: str | Path) -> Run:
 def _why_no_result(folder: Path) -> str:
     if not folder.exists():
         return "it does not exist"
-    if (folder / "journal").exists():
+    if (folder / "journal").exists() or is_being_published(folder):
         return "its run is unfinished: repeat the command"
     return f"it has no {RESULT}"
 
@@ -84,8 +91,11 @@ def _read(folder: Path) -> Run:
         folder=folder,
         setup=TypeAdapter(EvaluationSetup).validate_python(result["setup"]),
         software=dict(result["environment"]["software"]),
+        processor=str(result["environment"]["hardware"]["cpu"]),
         table=pd.read_csv(folder / SAMPLES, usecols=list(_COLUMNS), dtype=_COLUMNS, keep_default_na=False),
         logits=np.load(folder / LOGITS, mmap_mode="r"),
+        samples_per_second=result.get("samples_per_second"),
+        is_smoke_sample=bool(result.get("smoke")),
     )
 
 

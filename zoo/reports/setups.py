@@ -38,3 +38,5 @@ class EvaluationSetup(ModelSetup):
     threads: int
     batch_size: int
     processes: int = 1
+    served_version: str | None = None
+    """The version of a server's model that gave all the answers."""

@@ -139,9 +139,13 @@ class InferenceRunner:
 
 
 class RemoteRunner:
-    """A live Triton model with one input and one output. Batches are cut to the size that it takes."""
+    """A live Triton model with one input and one output. Batches are cut to the size that it takes.
+
+    All go to one version of the model.
+    """
 
     def __init__(self, client: Client, card: Card) -> None:
+        self.version = client.pin_version()
         config = client.config()
         max_batch_size = int(config.get("max_batch_size", 0))
         inputs = config["input"]

@@ -17,9 +17,10 @@ from checkpoints.weights import Weights
 from serving.client import is_url
 from serving.devices import CPU, Device, core_count, find_device, prepare_device
 from serving.paddle_import import import_paddle
+from zoo.core.limits import MOST_BATCH_SIZE, MOST_THREADS, check_batch_fits, check_range
 from zoo.data.loaders import DEFAULT_LOADER, Loaded, Loader, check_loader, open_loader
 from zoo.reports.setups import EvaluationSetup, WeightsFile
-from zoo.runtime.runners import DEFAULT_RUNNER, Runner, open_runner, prepare_runner
+from zoo.runtime.runners import DEFAULT_RUNNER, RemoteRunner, Runner, open_runner, prepare_runner
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,9 +35,8 @@ class SessionOptions:
     batch_size: int | None = None
 
     def check(self) -> None:
-        for option, value in (("batch size", self.batch_size), ("thread count", self.threads)):
-            if value is not None and value < 1:
-                raise ZooError(f"the {option} must be at least 1, not {value}")
+        check_range("the batch size", self.batch_size, 1, MOST_BATCH_SIZE)
+        check_range("the thread count", self.threads, 1, MOST_THREADS)
         check_loader(self.loader)
         if is_url(self.runner) and self.weights is not None:
             raise ZooError(f"--weights cannot be used with {self.runner}: the server runs the weights that it has")
@@ -88,12 +88,14 @@ class Session:
             threads=self.threads,
             batch_size=self.batch_size,
             processes=processes,
+            served_version=self.runner.version if isinstance(self.runner, RemoteRunner) else None,
         )
 
 
 @contextmanager
 def open_session(card: Card, options: SessionOptions, progress: Progress = silent) -> Iterator[Session]:
     options.check()
+    check_batch_fits(options.batch_size or 1, card.recipe.shape)
     if is_url(options.runner):
         device = find_device(options.device or CPU)
         weights = weights_path = None

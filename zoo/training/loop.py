@@ -2,20 +2,23 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from checkpoints.errors import ZooError
 from checkpoints.progress import Progress, Task
 from checkpoints.weights import Weights
 from serving.devices import Device
 from zoo.core.cluster import Cluster
+from zoo.core.limits import check_range
 from zoo.data.dataset import Dataset
 from zoo.data.feed import Feed
+from zoo.reports.folder import withdraw_result
 from zoo.training.metrics import StepMetrics, append_metrics, start_metrics
 from zoo.training.modes import open_step
+from zoo.training.recipe import MOST_STEPS
 from zoo.training.state import State, save_state
 from zoo.training.step import Snapshot, Step
 
@@ -28,10 +31,14 @@ class LoopOptions:
     mode: str = "eager"
     checkpoint_every: int | None = None
     """In steps. None for a checkpoint every CHECKPOINT_SECONDS."""
+    score: Callable[[State], float] | None = None
+    """Gives a state's held-out top-1. Every process calls it."""
+    score_every: int | None = None
+    """In steps. Each score comes with a checkpoint, and the last step has one too."""
 
     def __post_init__(self) -> None:
-        if self.checkpoint_every is not None and self.checkpoint_every < 1:
-            raise ZooError(f"--checkpoint-every must be at least 1, not {self.checkpoint_every}")
+        check_range("--checkpoint-every", self.checkpoint_every, 1, MOST_STEPS)
+        check_range("--val-every", self.score_every, 1, MOST_STEPS)
 
 
 @dataclass(frozen=True)
@@ -109,11 +116,17 @@ class _Loop:
 
             if not math.isfinite(loss):
                 return self._with_advice(f"the loss was {loss} at step {done}")
-            if due or done == total:
+            score_is_due = done == total or done % (self._options.score_every or total) == 0
+            if due or score_is_due:
                 snapshot = self._shared_snapshot()
                 if not _are_finite(snapshot.weights):
                     return self._with_advice(f"the weights were not finite after step {done}")
-                self._save(replace(self.saved, step=done, snapshot=snapshot))
+                state = replace(self.saved, step=done, snapshot=snapshot)
+                if self._options.score and score_is_due:
+                    state = state.scored(self._options.score(state))
+                self._save(state)
+                if self._cluster.is_first:
+                    withdraw_result(self._options.folder)  # that of a shorter run, which this one lengthens
             began = time.perf_counter()
         return None
 

@@ -11,6 +11,9 @@ from checkpoints.card import parse_record, read_toml
 from checkpoints.errors import ZooError
 from checkpoints.recipe import Record
 
+MOST_STEPS = 10**9
+_LARGEST = 1e30  # within float32
+
 
 class TrainingRecipe(Record):
     """Say how `train` trains a model. It is frozen, and a recipe file has the same keys.
@@ -57,21 +60,21 @@ class TrainingRecipe(Record):
     head: Literal["auto", "keep", "new"] = "auto"
     size: int | None = Field(None, ge=16, le=1024)
     seed: int = Field(0, ge=0, lt=2**32)
-    epochs: float = Field(10, gt=0)
-    steps: int | None = Field(None, ge=0, le=10**9)
+    epochs: float = Field(10, gt=0, le=10**6)
+    steps: int | None = Field(None, ge=0, le=MOST_STEPS)
     batch_size: int | None = Field(None, ge=1, le=8192)
-    learning_rate: float | None = Field(None, gt=0)
-    head_rate: float | None = Field(None, gt=0)
+    learning_rate: float | None = Field(None, gt=0, le=_LARGEST)
+    head_rate: float | None = Field(None, gt=0, le=_LARGEST)
     freeze_norm: bool | None = None
     warmup: float = Field(0.05, ge=0, lt=1)
     schedule: Literal["cosine", "steps"] = "cosine"
     milestones: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = (1 / 3, 2 / 3, 8 / 9)
     momentum: float = Field(0.9, ge=0, lt=1)
-    weight_decay: float = Field(1e-4, ge=0)
+    weight_decay: float = Field(1e-4, ge=0, le=_LARGEST)
     label_smoothing: float = Field(0.1, ge=0, lt=1)
     dropout: float | None = Field(None, ge=0, lt=1)
-    clip_norm: float | None = Field(None, gt=0)
-    clip_global_norm: float | None = Field(None, gt=0)
+    clip_norm: float | None = Field(None, gt=0, le=_LARGEST)
+    clip_global_norm: float | None = Field(None, gt=0, le=_LARGEST)
     unclipped: tuple[str, ...] = ()
     min_area: float = Field(0.08, gt=0, le=1)
     flip: bool = True

@@ -1,63 +1,53 @@
-"""The state in which a run starts: from a card and the data's classes, or from its own folder."""
+"""The card and the weights with which a new run starts."""
 
 import fnmatch
-from collections.abc import Mapping
 from pathlib import Path
 
-from checkpoints.card import Card
-from checkpoints.classes import Classes
+from checkpoints.card import Card, parse_record
 from checkpoints.errors import ZooError
 from checkpoints.loading import load_weights
 from checkpoints.progress import Progress
 from checkpoints.recipe import Recipe
 from checkpoints.weights import fresh_weights
-from zoo.data.dataset import label_names
 from zoo.data.labels import Vocabulary
 from zoo.data.media import DataError
 from zoo.data.options import DataOptions
+from zoo.data.own_classes import are_known, own_classes
+from zoo.data.rows import read_rows
 from zoo.training.recipe import TrainingRecipe
-from zoo.training.state import State
 from zoo.training.step import Snapshot
 
-_LENGTH_KEYS = ("steps", "epochs")
 
-
-def trained_card(origin: Card, recipe: TrainingRecipe, data: DataOptions) -> Card:
+def trained_card(origin: Card, recipe: TrainingRecipe, data: DataOptions, name: str | None = None) -> Card:
     """The card of what the run will make: the data's classes, and no claims."""
-    path = Path(data.path)
-    labels = Path(data.labels) if data.labels else None
-    names = label_names(path, labels, origin.recipe.is_video)
+    vocabulary = Vocabulary(origin.class_table)
+    rows = read_rows(data, vocabulary, origin.recipe.is_video)
     classes = origin.classes
-    if recipe.head == "new" or (recipe.head == "auto" and not _are_known(names, origin.class_table)):
-        if len(names) < 2:
-            raise DataError(f"{path} has one class, {names[0]!r}, and training needs at least two")
-        classes = tuple(names)
+    if recipe.head == "new" or (recipe.head == "auto" and not are_known(rows, vocabulary)):
+        classes = tuple(own_classes(rows))
+        if len(classes) < 2:
+            found = f"one class, {classes[0]!r}" if classes else "no labels"
+            raise DataError(f"{rows.source} has {found}, and training needs at least two classes")
     changes = {
-        "name": f"{origin.name.removesuffix('.trained')[:90]}.trained",
-        "description": f"{origin.name}, trained on {path.absolute().name}",
+        "name": trained_name(origin) if name is None else name,
+        "description": f"{origin.name}, trained on {Path(data.path).absolute().name}",
         "classes": classes,
-        "recipe": _with_crop(origin.recipe, recipe.size) if recipe.size else origin.recipe,
+        "recipe": with_size(origin.recipe, recipe.size),
         "accuracy": None,
         "known_answer": None,
         "scheme": None,
     }
-    return origin.model_copy(update=changes)
+    return parse_record(Card, dict(origin) | changes, "the trained model's card")
 
 
-def _are_known(names: list[str], classes: Classes) -> bool:
-    """Bare numbers are the card's only if they span its classes: folders 0 to 9 are digits, not ImageNet's fish."""
-    if all(name.isdecimal() for name in names) and not set(names) <= set(classes.names):
-        highest = max(int(name) for name in names)
-        return highest in (len(classes) - 1, len(classes))  # counted from 0, or from 1
-    vocabulary = Vocabulary(classes)
-    try:
-        return all(vocabulary.candidates(name) for name in names)
-    except DataError:
-        return False
+def trained_name(origin: Card) -> str:
+    return f"{origin.name.removesuffix('.trained')[:90]}.trained"
 
 
-def _with_crop(preprocessing: Recipe, crop: int) -> Recipe:
-    """The crop keeps the same share of the picture."""
+def with_size(preprocessing: Recipe, crop: int | None) -> Recipe:
+    """Another crop keeps the same share of the picture."""
+    if crop is None:
+        return preprocessing
     resize = round(preprocessing.resize * crop / preprocessing.crop)
     return preprocessing.model_copy(update={"crop": crop, "resize": resize})
 
@@ -76,23 +66,3 @@ def first_snapshot(
     new_head = card.classes != origin.classes or recipe.head == "new"
     new_classes = len(card.class_table) if new_head else None
     return Snapshot(load_weights(origin, weights, new_classes=new_classes, seed=recipe.seed, progress=progress))
-
-
-def resumed_recipe(
-    stored: State, given: Mapping[str, object], data_digest: str, processes: int, folder: Path
-) -> TrainingRecipe:
-    """The stored recipe. Of the `given` keys, only those for the length of the run may differ from it."""
-    length = {key: value for key, value in given.items() if key in _LENGTH_KEYS}
-    changed = [key for key, value in given.items() if key not in length and value != getattr(stored.recipe, key)]
-    if data_digest != stored.data:
-        changed.append("data")
-    if processes != stored.processes:
-        changed.append("number of processes")
-    if changed:
-        raise ZooError(
-            f"the run in {folder} has another {', '.join(changed)}: repeat its command, or choose another --out"
-        )
-    if not length:
-        return stored.recipe
-    # The stored steps would hide newly given epochs.
-    return stored.recipe.model_copy(update={"steps": None, **length})

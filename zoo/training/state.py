@@ -1,7 +1,7 @@
 """A training run's checkpoint: the state that it resumes from, and its published weights and card."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +10,21 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from checkpoints import formats
-from checkpoints.atomic import replacing
+from checkpoints.atomic import not_read_back, replacing
 from checkpoints.card import Card, Source, save_card
 from checkpoints.checkpoint import Tensors
 from checkpoints.errors import ZooError
 from checkpoints.weights import Weights
+from zoo.training.origin import Origin
 from zoo.training.recipe import TrainingRecipe
 from zoo.training.step import Snapshot
 
-STATE_FORMAT = 1
+STATE_FORMAT = 2
 STATE = "last.state"
 WEIGHTS = "last.pdparams"
 CARD = "card.toml"
+BEST_WEIGHTS = "best.pdparams"
+BEST_CARD = "best.toml"
 # In last.state, a tensor's key is one of these and then its fluid name.
 _WEIGHT = "weight/"
 _VELOCITY = "velocity/"
@@ -37,24 +40,43 @@ class State:
     data: str
     """A digest of the files and labels."""
     processes: int
+    origin: Origin | None = None
+    """None for a run that began in format 1."""
+    held_out: str | None = None
+    """A digest of the held-out data."""
+    scores: dict[int, float] = field(default_factory=dict)
+    """Top-1 on that data, by step."""
+
+    @property
+    def best_step(self) -> int | None:
+        """Of equal scores, the latest."""
+        return max(self.scores, key=lambda step: (self.scores[step], step), default=None)
+
+    def scored(self, top1: float) -> "State":
+        return replace(self, scores=self.scores | {self.step: top1})
 
 
 def save_state(folder: Path, state: State) -> None:
     """last.state alone is enough to resume, so no crash can leave two files that do not belong together."""
     path = folder / STATE
+    tensors = _tensors_of(state.snapshot)
     with replacing(path) as draft:
         try:
-            save_file(_tensors_of(state.snapshot), draft, {"zoo": json.dumps(_header_of(state))})
+            save_file(tensors, draft, {"zoo": json.dumps(_header_of(state))})
         except SafetensorError as error:
             raise ZooError(f"cannot write {path} ({error}); the last checkpoint is intact") from None
+        if not formats.reads_back(draft, tensors.values()):
+            raise not_read_back(path)
     save_model(folder, state)
+    if state.step == state.best_step:
+        save_model(folder, state, BEST_WEIGHTS, BEST_CARD)
 
 
-def save_model(folder: Path, state: State) -> None:
+def save_model(folder: Path, state: State, weights_name: str = WEIGHTS, card_name: str = CARD) -> None:
     """Write the weights and the card, which make `folder` a model for every other command."""
-    formats.write(state.snapshot.weights.checkpoint(), folder / WEIGHTS)
-    card = state.card.model_copy(update={"source": Source(path=Path(WEIGHTS))})
-    save_card(card, folder / CARD)
+    formats.write(state.snapshot.weights.checkpoint(), folder / weights_name)
+    card = state.card.model_copy(update={"source": Source(path=Path(weights_name))})
+    save_card(card, folder / card_name)
 
 
 def load_state(folder: Path) -> State:
@@ -83,6 +105,9 @@ def _header_of(state: State) -> dict[str, Any]:
         "step": state.step,
         "data": state.data,
         "processes": state.processes,
+        "origin": state.origin.model_dump(mode="json") if state.origin else None,
+        "held_out": state.held_out,
+        "scores": list(state.scores.items()),
         "card": state.card.model_dump(mode="json"),
         "recipe": state.recipe.model_dump(mode="json"),
         "loss_scale": state.snapshot.loss_scale,
@@ -113,4 +138,7 @@ def _state_from(header: dict[str, Any], tensors: Tensors) -> State:
         recipe=recipe,
         data=header["data"],
         processes=header["processes"],
+        origin=Origin.model_validate(header["origin"]) if header.get("origin") else None,
+        held_out=header.get("held_out"),
+        scores=dict(header.get("scores", [])),
     )

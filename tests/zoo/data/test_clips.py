@@ -140,4 +140,4 @@ def test_check_takes_a_video_card(tiny_tsm):
     for number, name in enumerate(("ant/a.mp4", "bee/b.mp4")):
         write_clip(Path("clips", name), numbered(9 + number))
     result = zoo_json("check", card_file(tiny_tsm), "--data", "clips")
-    assert (result["verdict"], result["accuracy"]["samples"]) == ("pass", 2)
+    assert (result["verdict"], result["accuracy"]["samples"]) == ("measured", 2)

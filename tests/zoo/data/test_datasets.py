@@ -7,17 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from checkpoints.classes import Classes, table
-from tests.support import CLASSES
+from tests.support import CLASSES, touch
 from zoo.data.dataset import read_dataset
 from zoo.data.media import DataError
 
 IMAGENET, KINETICS, OWN = table("imagenet-1k"), table("kinetics-400"), Classes(CLASSES)
-
-
-def touch(*names):
-    for name in names:
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).touch()
 
 
 def labelled(dataset):

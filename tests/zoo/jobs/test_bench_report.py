@@ -106,7 +106,7 @@ def test_a_benchmark_of_a_new_version_says_that_nothing_holds_it():
 def test_a_users_own_report_beside_asvs_results_is_not_replaced():
     write_run(1, {TIME: 1})
     (FOLDER / "report.md").write_text("mine")
-    assert "report.md, which no report wrote" in refusal("bench", "report", FOLDER)
+    assert "report.md would be replaced" in refusal("bench", "report", FOLDER)
     assert (FOLDER / "report.md").read_text() == "mine"
 
 

@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -15,6 +16,7 @@ def test_the_main_job_on_the_real_weights():
     assert "verdict: pass" in output
     assert "smoke sample and no accuracy figure" in output
     assert result["accuracy"] is None
+    assert "smoke photos rightly" in result["reason"]
     assert result["smoke"]["coffee.png"] == "espresso"
     assert [row["name"] for row in result["agreements"] if row["difference"] < 1e-4] == [
         "known answer",
@@ -29,7 +31,8 @@ def test_check_with_data_beside_files_that_shadow_our_packages(tiny, photos, tmp
     (tmp_path / "checkpoints").mkdir()
     (tmp_path / "checkpoints/__init__.py").write_text("raise SystemExit('shadowed')")
     result = zoo_json("check", card_file(tiny), "--data", photos)
-    assert (result["verdict"], result["accuracy"]["samples"]) == ("pass", 26)
+    assert (result["verdict"], result["accuracy"]["samples"]) == ("measured", 26)
+    assert "not shown: that its weights are right" in result["reason"]
     assert [timing["name"] for timing in result["timings"]] == ["DALI pipeline", "inference", "training step"]
     folder = Path(result["folder"])
     assert {path.name for path in folder.iterdir()} == {
@@ -41,6 +44,14 @@ def test_check_with_data_beside_files_that_shadow_our_packages(tiny, photos, tmp
     assert json.loads((folder / "result.json").read_text())["format_version"] == 1
     report = (folder / "report.html").read_text()
     assert report.count('src="') == report.count('src="data:image/jpeg') >= 12
+
+
+@pytest.mark.slow
+def test_random_weights_for_imagenet_fail_on_the_smoke_photos(tmp_path):
+    result = zoo_json("check", card_file(write_tiny_card(tmp_path, classes="imagenet-1k")), "--junit", "j.xml", code=1)
+    assert result["reason"].startswith("it names 0 of the 5 smoke photos rightly")
+    assert all(row["passed"] for row in result["agreements"])
+    assert len(ElementTree.parse("j.xml").findall(".//failure")) == 1
 
 
 @pytest.mark.slow

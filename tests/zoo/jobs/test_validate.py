@@ -7,11 +7,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pillow_heif
 import pytest
+from PIL import ExifTags, Image
 
 import zoo
+from checkpoints import formats
 from checkpoints.card import DEFAULT_CARD
-from tests.support import ZOO, card_file, launch, python, refusal, write_photo, zoo_json
+from checkpoints.loading import load_weights
+from serving.endpoints import Endpoints
+from tests.support import ZOO, card_file, launch, python, refusal, write_photo, write_tiny_card, zoo_json
+from zoo.data.pictures import decode_image
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +56,59 @@ def test_a_live_triton(tiny, photos, plain):
             assert_same_run(
                 zoo.validate(tiny, photos, runner=server.endpoints.url(protocol), out=protocol).folder, plain
             )
+
+
+@pytest.mark.slow
+def test_a_remote_run_resumes_only_on_the_model_that_began_it(tiny, photos, plain, tmp_path):
+    def interrupt(task, done, total):
+        if task == "Validating" and done:
+            raise KeyboardInterrupt
+
+    port = Endpoints().claimed().http
+    url = f"http://127.0.0.1:{port}"
+    zoo.export(tiny, "models", ensemble=False)
+    with zoo.serve(repository="models", http_port=port):
+        for out in ("run", "same"):
+            with pytest.raises(KeyboardInterrupt):
+                zoo.validate(tiny, photos, runner=url, out=out, progress=interrupt)
+        assert zoo.validate(tiny, photos, runner=url, out="same").resumed == 8
+    assert json.loads(Path("same/result.json").read_text())["setup"]["served_version"] == "1"
+
+    zoo.export(tiny, "models", weights=write_tiny_card(tmp_path, seed=1).source.path, ensemble=False)
+    with zoo.serve(repository="models", http_port=port), pytest.raises(zoo.ZooError, match="in its served version"):
+        zoo.validate(tiny, photos, runner=url, out="run")
+    shutil.rmtree("models/tiny/1")
+    Path("models/tiny/2").rename("models/tiny/1")
+    with zoo.serve(repository="models", http_port=port), pytest.raises(zoo.ZooError, match="got other answers from"):
+        zoo.validate(tiny, photos, runner=url, out="run")
+
+
+def test_a_confident_model_at_chance_gets_a_pointer(tiny, photos, plain):
+    weights = load_weights(tiny)
+    weights.tensors["fc_0.b_0"] = np.float32([30, 0, 0, 0, 0, 0, 0, 0])
+    formats.write(weights.checkpoint(), "sure.pdparams")
+    assert "--diagnose" in zoo.validate(tiny, photos, weights="sure.pdparams").notes[-1]
+    weights.tensors["fc_0.w_0"] = 0 * weights.tensors["fc_0.w_0"]
+    weights.tensors["fc_0.b_0"] /= 100
+    formats.write(weights.checkpoint(), "unsure.pdparams")
+    assert zoo.validate(tiny, photos, weights="unsure.pdparams").notes == []
+
+
+@pytest.mark.parametrize("loader", ["dali", "reference"])
+def test_heic_and_avif_photos(tiny, loader):
+    photo = Image.open(write_photo(Path("d/ant/a.png"), size=(128, 96)))
+    photo.save("d/ant/b.avif", quality=100, subsampling="4:4:4")
+    pillow_heif.from_pillow(photo).save("d/ant/c.HEIC", quality=100, chroma=444)
+    turned = Image.Exif()
+    turned[ExifTags.Base.Orientation] = 6
+    pillow_heif.from_pillow(photo.rotate(90, expand=True)).save(
+        "d/ant/d.heic", quality=100, chroma=444, exif=turned.tobytes()
+    )
+    Path("d/ant/e.heic").write_bytes(Path("d/ant/c.HEIC").read_bytes()[:900])
+    for name in ("b.avif", "c.HEIC", "d.heic"):
+        assert np.abs(decode_image(Path("d/ant", name)) - np.asarray(photo, int)).mean() < 2
+    result = zoo.validate(tiny, "d", loader=loader)
+    assert (result.samples, [skipped.file for skipped in result.skipped]) == (4, ["ant/e.heic"])
 
 
 @pytest.mark.oldest

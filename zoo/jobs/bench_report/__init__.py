@@ -13,10 +13,11 @@ from zoo.bench.latest import latest_standings
 from zoo.core.verdicts import Judgement, check_fraction, combine
 from zoo.jobs.bench_report.bottlenecks import bottlenecks
 from zoo.jobs.bench_report.cells import cell, gate_result, names_of
-from zoo.jobs.bench_report.files import refuse_foreign_files, write_files
+from zoo.jobs.bench_report.files import FILES, write_files
 from zoo.jobs.bench_report.result import BenchReport
 from zoo.jobs.bench_report.sentences import other_changes, problem
 from zoo.jobs.bench_report.trends import shown_runs, trends_of
+from zoo.reports.folder import owning
 
 PROBLEMS_IN_REASON = 3
 
@@ -49,7 +50,6 @@ def bench_report(
     check_fraction("--threshold", threshold)
     folder = Path(folder)
     history = read_history(folder)
-    refuse_foreign_files(folder)
     if site:
         check_publishable(folder)
     hardware = history.hardware_of(machine)
@@ -80,9 +80,10 @@ def bench_report(
         changes=list(other_changes(latest, last_run, names, history.restarted, threshold)),
         versions=versions,
     )
-    write_files(report, problems, trends_of(standings, names, threshold), shown_runs(standings))
-    if site:
-        publish_site(folder)
+    with owning(folder, "bench", writes=FILES) as run_folder:
+        write_files(run_folder, report, problems, trends_of(standings, names, threshold), shown_runs(standings))
+        if site:
+            publish_site(folder)
     return report
 
 

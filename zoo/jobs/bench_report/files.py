@@ -1,42 +1,34 @@
 """The report as files: a page, Markdown, CSV and a plot."""
 
-import re
 from collections.abc import Sequence
-from pathlib import Path
 
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from checkpoints.atomic import replacing, write_text
-from checkpoints.errors import ZooError
-from zoo.bench.history import MARKER
 from zoo.bench.history.measurements import Run
 from zoo.core.verdicts import Judgement
 from zoo.jobs.bench_report.cells import day_of
 from zoo.jobs.bench_report.result import BenchReport, figure
 from zoo.jobs.bench_report.trends import Trend
-from zoo.reports.folder import write_run, write_table
+from zoo.reports.folder import RunFolder
+from zoo.reports.markdown import as_text, bullets, table
 from zoo.reports.plots import embedded, png
+from zoo.reports.spreadsheets import write_table
 
 _MOST_PLOTTED_ROWS = 80
-_FILES = ("report.html", "report.md", "report.csv", "ratios.png", "result.json")
-
-
-def refuse_foreign_files(folder: Path) -> None:
-    """asv's results may lie in a project's own root. An earlier report would have left all of its files there."""
-    present = [folder / name for name in _FILES if (folder / name).exists()]
-    if 0 < len(present) < len(_FILES) and not (folder / MARKER).exists():
-        raise ZooError(f"the report would replace {present[0]}, which no report wrote: move it away")
+FILES = ("report.md", "report.csv", "ratios.png")
+"""Beside those of every run folder."""
 
 
 def write_files(
-    report: BenchReport, problems: Sequence[Judgement], trends: Sequence[Trend], runs: Sequence[Run]
+    folder: RunFolder, report: BenchReport, problems: Sequence[Judgement], trends: Sequence[Trend], runs: Sequence[Run]
 ) -> None:
     plot = _plot(report)
-    write_text(report.folder / "report.md", _markdown(report))
-    write_table(report.folder / "report.csv", pd.DataFrame(map(vars, report.cells)))
-    with replacing(report.folder / "ratios.png") as draft:
+    write_text(folder.drafts / "report.md", _markdown(report))
+    write_table(folder.drafts / "report.csv", pd.DataFrame(map(vars, report.cells)))
+    with replacing(folder.drafts / "ratios.png") as draft:
         draft.write_bytes(png(plot))
     sections = {
         "problems": problems,
@@ -47,25 +39,13 @@ def write_files(
         "days": list(map(day_of, runs)),
         "figure": figure,
     }
-    write_run(report.folder, "bench", report, sections=sections)
+    folder.publish(report, sections=sections)
 
 
 def _markdown(report: BenchReport) -> str:
-    def line(row: list[str]) -> str:
-        return f"| {' | '.join(map(_as_text, row))} |"
-
-    def bullets(sentences: Sequence[str]) -> list[str]:
-        return [*(f"- {_as_text(sentence)}" for sentence in sentences), ""] if sentences else []
-
-    headings, *rows = report.rows()
-    verdict = [f"**{report.verdict}** on {_as_text(report.hardware)}", ""]
-    table = [line(headings), line(["---"] * len(headings)), *map(line, rows), ""]
-    return "\n".join([*verdict, *bullets([*report.problems, *report.changes]), *table, *bullets(report.bottlenecks)])
-
-
-def _as_text(text: str) -> str:
-    """An underscore inside a word and the bracket of an interval mean nothing to Markdown, and are left."""
-    return re.sub(r"([|<>*\\`&~$]|\](?=[(\[])|(?<!\w)_|^[#+])", r"\\\1", " ".join(text.split()))
+    verdict = [f"**{report.verdict}** on {as_text(report.hardware)}", ""]
+    news = bullets([*report.problems, *report.changes])
+    return "\n".join([*verdict, *news, *table(report.rows()), *bullets(report.bottlenecks)])
 
 
 def _plot(report: BenchReport) -> Figure:

@@ -52,6 +52,12 @@ class GateResult:
     high: float | None
     evidence: Evidence | None
 
+    def text(self) -> str:
+        if self.ratio is None:
+            return "it has no ratio to a level"
+        interval = "" if self.low is None else f" [{self.low:.2f}, {self.high:.2f}]"
+        return f"{self.ratio:.2f}x{interval} of {self.held_to}"
+
 
 @dataclass(frozen=True)
 class BenchReport:

@@ -8,6 +8,7 @@ from checkpoints.card import Card
 from checkpoints.errors import ZooError
 from checkpoints.progress import Progress, silent
 from zoo.core.verdicts import Verdict
+from zoo.data.options import DataOptions
 from zoo.evaluation.criteria import DEFAULT_MARGIN
 from zoo.jobs.bisect.candidates import Candidate, list_candidates
 from zoo.jobs.bisect.result import Bisection
@@ -16,7 +17,7 @@ from zoo.jobs.bisect.trials import Trials
 from zoo.jobs.upgrade.checks import PARTS, Check, CheckOptions, prepare_checks
 from zoo.jobs.upgrade.slowdowns import Slowdown
 from zoo.jobs.upgrade.versions import as_stack
-from zoo.reports.folder import choose_folder, write_run
+from zoo.reports.folder import choose_folder, owning
 from zoo.runtime.environments import Stack
 
 
@@ -38,6 +39,10 @@ def bisect(
     cards: Sequence[str | Path | Card] = (),
     models: Sequence[str | Path] = (),
     labels: str | Path | None = None,
+    classes: str | Path | None = None,
+    numbering: str = "auto",
+    encoding: str | None = None,
+    columns: str | None = None,
     limit: int | None = None,
     device: str = "cpu",
     margin: float = DEFAULT_MARGIN,
@@ -60,6 +65,10 @@ def bisect(
         cards: The cards to check. By default the default card.
         models: Your own exports, Triton models or model repositories.
         labels: The list, where it lies apart from the folder `data`.
+        classes: A file that says which class each number stands for.
+        numbering: How labels count: "auto", "zero-based", "one-based", "devkit" or "names".
+        encoding: That of the list and the class file. By default it is detected.
+        columns: The list's columns of files and of labels, by heading or by number from 1, as in "photo,species".
         limit: Score only a fixed random subset of this size.
         device: Such as "cpu" or "gpu:0". On an NVIDIA GPU, a bare version means the GPU build.
         margin: The loss of top-1 to accept, as a fraction.
@@ -82,26 +91,30 @@ def bisect(
     if only is None:
         only = ["models"] if models and not cards and not data else PARTS
     options = CheckOptions(
-        data=data,
+        data=DataOptions(data, labels or None, classes, numbering, encoding, columns, limit) if data else None,
         cards=cards,
         models=models,
-        labels=labels,
-        limit=limit,
         device=device,
         margin=margin,
         slowdown=slowdown,
         budget=budget,
         parts=only,
     )
-    folder = choose_folder(out, "bisect")
-    candidates = list_candidates(as_stack(good, device), as_stack(bad, device), prereleases, progress)
+    with owning(choose_folder(out, "bisect"), "bisect") as folder:
+        candidates = list_candidates(as_stack(good, device), as_stack(bad, device), prereleases, progress)
+        result = _bisect(candidates, options, folder.path, progress)
+        folder.publish(result, sections={"result": result})
+    return result
+
+
+def _bisect(candidates: list[Candidate], options: CheckOptions, folder: Path, progress: Progress) -> Bisection:
     checks = [check for check in prepare_checks(options, progress) if check.can_fail]
     if not checks:
         raise ZooError("the part ops only lists changes and never fails, so there is nothing to search for")
 
-    trials = Trials(candidates[0], device, folder.absolute(), progress)
+    trials = Trials(candidates[0], options.device, folder.absolute(), progress)
     outcome = _search(candidates, checks, trials)
-    result = Bisection(
+    return Bisection(
         verdict=outcome.verdict,
         reason=outcome.reason,
         good=candidates[0].name,
@@ -115,8 +128,6 @@ def bisect(
         notes=[*outcome.notes, *options.notes()],
         folder=folder,
     )
-    write_run(folder, "bisect", result, sections={"result": result})
-    return result
 
 
 def _search(candidates: list[Candidate], checks: list[Check], trials: Trials) -> _Outcome:

@@ -66,6 +66,11 @@ def doctor(
     models: bool = False,
     cards: Sequence[str | Path | Card] = (),
     data: str | Path | None = None,
+    labels: str | Path | None = None,
+    classes: str | Path | None = None,
+    numbering: str = "auto",
+    encoding: str | None = None,
+    columns: str | None = None,
     limit: int | None = None,
     fetch: bool = False,
     out: str | Path | None = None,
@@ -79,6 +84,11 @@ def doctor(
         models: Also load, check, export, serve and train each card, and write PaddleX's pages for the device.
         cards: The cards for `models`: built-in names, paths or Cards. By default all that are built in.
         data: A folder of class folders, or a list of files and their labels, on which `models` measures accuracy.
+        labels: The list, where it lies apart from the folder `data`.
+        classes: A file that says which class each number stands for.
+        numbering: How labels count: "auto", "zero-based", "one-based", "devkit" or "names".
+        encoding: That of the list and the class file. By default it is detected.
+        columns: The list's columns of files and of labels, by heading or by number from 1, as in "photo,species".
         limit: Score only a fixed random subset of `data` of this size.
         fetch: Let `models` download weights. Otherwise a card that is not in the cache is not tested.
         out: The run folder for `ops` and `models`. By default a new one under runs/.
@@ -97,7 +107,7 @@ def doctor(
         raise ZooError("--card, --data and --fetch need --models")
     if data is not None and not Path(data).exists():
         raise ZooError(f"the data folder or list {data} does not exist")
-    data_options = DataOptions(data, limit=limit) if data else None
+    data_options = DataOptions(data, labels, classes, numbering, encoding, columns, limit) if data else None
     loaded_cards = [load_card(card) for card in cards or card_names()]
 
     machine = examine(device)
@@ -106,23 +116,25 @@ def doctor(
         return Examination(judgement.verdict, judgement.reason, machine.parts, ops=[], models=[], pages=[], folder=None)
     chosen_device = str(machine.working_device())
 
-    from zoo.conformance.pages import write_contribution
+    from zoo.conformance.pages import page_names, write_contribution
     from zoo.jobs.doctor.models import ModelOptions, try_cards
-    from zoo.reports.folder import choose_folder, write_run
+    from zoo.reports.folder import choose_folder, owning
 
     forbid_tf32()
     folder = choose_folder(out, "doctor")
-    operators = conformance(chosen_device, progress=progress) if ops else []
-    supports: list[Support] = []
-    pages: list[Path] = []
-    if models:
-        options = ModelOptions(device=chosen_device, data=data_options, fetch=fetch)
-        supports = try_cards(loaded_cards, options, progress)
-        pages = write_contribution(folder, chosen_device, supports, Path(data) if data else None)
+    names = page_names(chosen_device) if models else []
+    pages = [folder / name for name in names]
+    with owning(folder, "doctor", writes=names) as run_folder:
+        operators = conformance(chosen_device, progress=progress) if ops else []
+        supports: list[Support] = []
+        if models:
+            options = ModelOptions(device=chosen_device, data=data_options, fetch=fetch)
+            supports = try_cards(loaded_cards, options, progress)
+            write_contribution(run_folder.drafts, chosen_device, supports, Path(data) if data else None)
 
-    judgement = _judge_all(machine.parts, operators, supports)
-    result = Examination(judgement.verdict, judgement.reason, machine.parts, operators, supports, pages, folder)
-    write_run(folder, "doctor", result, setup=Setup(device=chosen_device), sections={"tables": result.tables()})
+        judgement = _judge_all(machine.parts, operators, supports)
+        result = Examination(judgement.verdict, judgement.reason, machine.parts, operators, supports, pages, folder)
+        run_folder.publish(result, setup=Setup(device=chosen_device), sections={"tables": result.tables()})
     return result
 
 

@@ -12,9 +12,9 @@ from checkpoints.errors import ZooError
 from checkpoints.loading import load_weights
 from checkpoints.progress import Progress, Task
 from serving.devices import CPU, find_device
-from zoo.bench.model_steps import training_step
 from zoo.conformance.support import STEPS, Figure, StepName, StepStatus, Support
 from zoo.core.agreement import agreement
+from zoo.data.dataset import read_data
 from zoo.data.options import DataOptions
 from zoo.deployment.server import served_logits
 from zoo.evaluation.criteria import Criteria
@@ -25,6 +25,7 @@ from zoo.runtime.known_answer import known_answer_agreement, probe_input
 from zoo.runtime.runners import open_runner
 from zoo.runtime.session import SessionOptions
 from zoo.runtime.workers import Worker, WorkerError
+from zoo.training.descent import measure_descent
 
 _STEP_SECONDS = 30 * 60
 _ACCURACY_SECONDS = 24 * 60 * 60
@@ -101,7 +102,7 @@ def _possible_steps(card: Card, data: DataOptions | None) -> tuple[list[StepName
         steps.remove("accuracy")
         return steps, reasons
     try:
-        data.read(card)
+        read_data(data, card)
     except ZooError as error:
         steps.remove("accuracy")
         reasons["accuracy"] = str(error)
@@ -149,13 +150,8 @@ def _serve(trial: _Trial) -> StepStatus:
 
 
 def _train(trial: _Trial) -> StepStatus:
-    """Two steps, so that the second loss shows what the first update did."""
-    card = trial.card
-    batch_size = 1 if card.recipe.is_video else 2
-    workload = training_step(card, load_weights(card), find_device(trial.options.device), batch_size)
-    first_loss = workload.step()
-    second_loss = workload.step()
-    return "passed" if first_loss != second_loss else "wrong"
+    descent = measure_descent(trial.card, load_weights(trial.card), find_device(trial.options.device))
+    return "passed" if descent.passed else "wrong"
 
 
 _FUNCTIONS: dict[StepName, Callable[[_Trial], StepStatus | Figure]] = {

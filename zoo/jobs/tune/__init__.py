@@ -1,15 +1,16 @@
 """`zoo tune`: the fastest serving configuration that keeps the accuracy."""
 
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from checkpoints.card import Card, load_card
-from checkpoints.errors import ZooError
 from checkpoints.loading import load_weights
 from checkpoints.progress import Progress, silent
 from serving.devices import find_device
 from serving.repository import read_config
+from zoo.core.limits import MOST_CONCURRENCY, MOST_SECONDS, check_range
+from zoo.data.dataset import read_data
 from zoo.data.options import DataOptions
 from zoo.deployment.interface import check_same_interface
 from zoo.deployment.repository import model_config
@@ -19,7 +20,7 @@ from zoo.jobs.tune.result import Tuning, plot_attempts
 from zoo.jobs.tune.search import Search, SearchLimits
 from zoo.jobs.tune.testbed import Testbed
 from zoo.jobs.validate import ValidationPlan
-from zoo.reports.folder import choose_folder, write_run
+from zoo.reports.folder import choose_folder, owning
 from zoo.reports.setups import ModelSetup
 from zoo.runtime.session import SessionOptions
 
@@ -35,6 +36,10 @@ def tune(
     *,
     data: str | Path | None = None,
     labels: str | Path | None = None,
+    classes: str | Path | None = None,
+    numbering: str = "auto",
+    encoding: str | None = None,
+    columns: str | None = None,
     limit: int | None = None,
     weights: str | Path | None = None,
     device: str | None = None,
@@ -54,6 +59,10 @@ def tune(
         repository: The model repository that gets the winner.
         data: Labelled data for the accuracy check. Without it only float32 is tried.
         labels: The list, where it lies apart from the folder `data`.
+        classes: A file that says which class each number stands for.
+        numbering: How labels count: "auto", "zero-based", "one-based", "devkit" or "names".
+        encoding: That of the list and the class file. By default it is detected.
+        columns: The list's columns of files and of labels, by heading or by number from 1, as in "photo,species".
         limit: Check the accuracy on a fixed random subset of this size.
         weights: A checkpoint to use in place of the card's own.
         device: Such as "cpu" or "gpu:0". By default a GPU if there is one.
@@ -72,8 +81,9 @@ def tune(
             this name with another recipe or other classes.
     """
     criteria = Criteria(margin=margin)
-    if concurrency < 1:
-        raise ZooError(f"--concurrency must be at least 1, not {concurrency}")
+    check_range("--concurrency", concurrency, 1, MOST_CONCURRENCY)
+    check_range("--p99", p99_ms, 0, 1000 * MOST_SECONDS)
+    check_range("--budget", budget, 0, MOST_SECONDS)
     card = load_card(card)
     target = find_device(device)
     folder = choose_folder(out, "tune")
@@ -81,12 +91,14 @@ def tune(
     model_folder = Path(repository) / card.name
     if model_folder.exists():
         check_same_interface(card, model_folder)
-    notes = []
+    notes: list[str] = []
     if data:
-        dataset = DataOptions(data, labels).read(card)
+        options = DataOptions(data, labels, classes, numbering, encoding, columns)
+        dataset = read_data(options, card)
+        notes += dataset.notes
         float32_plan = ValidationPlan(
             card=card,
-            data=DataOptions(data, labels, limit=limit),
+            data=replace(options, limit=limit),
             session=SessionOptions(weights=weights, device=device),
             criteria=criteria,
         )
@@ -95,7 +107,10 @@ def tune(
         float32_plan = None
         notes.append("without --data only float32 was tried: a lower precision needs the paired accuracy check")
 
-    with tempfile.TemporaryDirectory(prefix="zoo-tune-") as scratch:
+    with (
+        owning(folder, "tune", card=card.name) as run_folder,
+        tempfile.TemporaryDirectory(prefix="zoo-tune-") as scratch,
+    ):
         testbed = Testbed(
             card=card,
             weights=load_weights(card, weights, progress=progress),
@@ -110,17 +125,19 @@ def tune(
         if winner:
             testbed.install(winner, model_folder)
 
-    result = Tuning(
-        verdict="pass" if winner else "fail",
-        reason=f"{winner} is written to {model_folder}" if winner else "no candidate passed, so nothing was written",
-        winner=winner,
-        gain=search.gain,
-        attempts=search.attempts,
-        notes=notes + search.notes,
-        repository=Path(repository),
-        folder=folder,
-    )
-    setup = TuningSetup(card=card, device=str(target), concurrency=concurrency)
-    sections = {"tables": {"Trials": result.rows()}, "plot": plot_attempts(result, p99_ms)}
-    write_run(folder, "tune", result, setup=setup, sections=sections)
+        reason = f"{winner} is written to {model_folder}" if winner else "no candidate passed, so nothing was written"
+        result = Tuning(
+            verdict="pass" if winner else "fail",
+            reason=reason,
+            winner=winner,
+            gain=search.gain,
+            attempts=search.attempts,
+            notes=notes + search.notes,
+            repository=Path(repository),
+            folder=folder,
+            reading=dataset.reading if dataset else None,
+        )
+        setup = TuningSetup(card=card, device=str(target), concurrency=concurrency)
+        sections = {"tables": {"Trials": result.rows()}, "plot": plot_attempts(result, p99_ms)}
+        run_folder.publish(result, setup=setup, sections=sections)
     return result

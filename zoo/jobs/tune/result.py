@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from zoo.core.ratios import Ratio
 from zoo.core.verdicts import Verdict
+from zoo.data.reading import Reading
 from zoo.deployment.candidates import Candidate
 from zoo.reports.plots import embedded
 
@@ -35,6 +36,8 @@ class Tuning:
     notes: list[str]
     repository: Path
     folder: Path
+    reading: Reading | None = None
+    """How the data was read."""
 
     def rows(self) -> list[list[str]]:
         """The attempts as a table of text, under its headings."""

@@ -7,13 +7,14 @@ from pathlib import Path
 from checkpoints.card import Card
 from checkpoints.progress import Progress, Task, silent
 from zoo.core.verdicts import Judgement, Verdict, combine
+from zoo.data.options import DataOptions
 from zoo.evaluation.criteria import DEFAULT_MARGIN
 from zoo.jobs.upgrade.checks import PARTS, CheckOptions, prepare_checks
 from zoo.jobs.upgrade.findings import Finding
 from zoo.jobs.upgrade.serving import RollbackFinding
 from zoo.jobs.upgrade.slowdowns import Slowdown
 from zoo.jobs.upgrade.versions import VersionPair, as_stack
-from zoo.reports.folder import choose_folder, write_run
+from zoo.reports.folder import choose_folder, owning
 from zoo.runtime.environments import Stack, paddle_version
 from zoo.runtime.workers import WorkerError
 
@@ -46,6 +47,10 @@ def upgrade(
     cards: Sequence[str | Path | Card] = (),
     models: Sequence[str | Path] = (),
     labels: str | Path | None = None,
+    classes: str | Path | None = None,
+    numbering: str = "auto",
+    encoding: str | None = None,
+    columns: str | None = None,
     limit: int | None = None,
     device: str = "cpu",
     margin: float = DEFAULT_MARGIN,
@@ -66,6 +71,10 @@ def upgrade(
         cards: The cards to check. By default the default card.
         models: Your own exports, Triton models or model repositories.
         labels: The list, where it lies apart from the folder `data`.
+        classes: A file that says which class each number stands for.
+        numbering: How labels count: "auto", "zero-based", "one-based", "devkit" or "names".
+        encoding: That of the list and the class file. By default it is detected.
+        columns: The list's columns of files and of labels, by heading or by number from 1, as in "photo,species".
         limit: Score only a fixed random subset of this size.
         device: Such as "cpu" or "gpu:0". On an NVIDIA GPU, a bare version means the GPU build.
         margin: The loss of top-1 to accept, as a fraction.
@@ -83,19 +92,23 @@ def upgrade(
             have nothing to check.
     """
     options = CheckOptions(
-        data=data,
+        data=DataOptions(data, labels or None, classes, numbering, encoding, columns, limit) if data else None,
         cards=cards,
         models=models,
-        labels=labels,
-        limit=limit,
         device=device,
         margin=margin,
         slowdown=slowdown,
         budget=budget,
         parts=only,
     )
-    folder = choose_folder(out, "upgrade")
-    versions = VersionPair(as_stack(old, device).newest(), as_stack(new, device).newest(), device)
+    with owning(choose_folder(out, "upgrade"), "upgrade") as folder:
+        versions = VersionPair(as_stack(old, device).newest(), as_stack(new, device).newest(), device)
+        result = _compare(versions, options, folder.path, progress)
+        folder.publish(result, sections={"result": result})
+    return result
+
+
+def _compare(versions: VersionPair, options: CheckOptions, folder: Path, progress: Progress) -> Upgrade:
     checks = prepare_checks(options, progress)
     versions.old.python(progress)
     versions.new.python(progress)
@@ -112,7 +125,7 @@ def upgrade(
 
     judgement = _judge(findings)
     rollbacks = [finding.status == "go" for finding in findings if isinstance(finding, RollbackFinding)]
-    result = Upgrade(
+    return Upgrade(
         verdict=judgement.verdict,
         reason=judgement.reason,
         old=old_name,
@@ -123,8 +136,6 @@ def upgrade(
         folder=folder,
         slowdowns=slowdowns,
     )
-    write_run(folder, "upgrade", result, sections={"result": result})
-    return result
 
 
 def _real_version(versions: VersionPair, stack: Stack) -> str:

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +13,9 @@ from checkpoints.progress import Progress
 from serving.devices import parse_device
 from zoo.bench.workloads import Case
 from zoo.core.agreement import forbid_tf32
+from zoo.core.limits import MOST_SECONDS, check_range
 from zoo.core.verdicts import check_fraction
+from zoo.data.dataset import read_data
 from zoo.data.options import DataOptions
 from zoo.jobs.upgrade.answers import same_accuracy, same_outputs
 from zoo.jobs.upgrade.findings import Finding
@@ -32,11 +34,9 @@ _PARTS_WITH_WEIGHTS = {"outputs", "accuracy", "serving"}
 class CheckOptions:
     """What is to be checked, and by which limits, as `upgrade` documents them."""
 
-    data: str | Path | None
+    data: DataOptions | None
     cards: Sequence[str | Path | Card]
     models: Sequence[str | Path]
-    labels: str | Path | None
-    limit: int | None
     device: str
     margin: float
     slowdown: float
@@ -46,6 +46,7 @@ class CheckOptions:
     def __post_init__(self) -> None:
         check_fraction("--margin", self.margin)
         check_fraction("--slowdown", self.slowdown)
+        check_range("--budget", self.budget, 0, MOST_SECONDS)
         if unknown := set(self.parts) - set(PARTS):
             raise ZooError(f"unknown part {', '.join(unknown)}: choose from {', '.join(PARTS)}")
         parse_device(self.device)
@@ -78,9 +79,7 @@ def prepare_checks(options: CheckOptions, progress: Progress) -> list[Check]:
     """The checks, not yet run. Whatever can be refused is refused here, lest it be taken for the fault of a version."""
     cards = [load_card(card) for card in options.cards or [DEFAULT_CARD]]
     exports = [export for path in options.models for export in find_exports(Path(path))]
-    data = None
-    if options.data:
-        data = DataOptions(Path(options.data).absolute(), options.labels or None, limit=options.limit)
+    data = replace(options.data, path=Path(options.data.path).absolute()) if options.data else None
     checks = [check for check in _every_check(options, cards, exports, data) if check.part in options.parts]
     if not checks:
         raise ZooError("the chosen parts have nothing to check: accuracy needs --data, and models needs --model")
@@ -88,7 +87,7 @@ def prepare_checks(options: CheckOptions, progress: Progress) -> list[Check]:
         if _PARTS_WITH_WEIGHTS & set(options.parts):
             fetch(card, progress=progress)
         if data:
-            data.read(card)
+            read_data(data, card)
     forbid_tf32()
     return checks
 

@@ -1,0 +1,305 @@
+"""One rule for labels: an exact match wins, a loose one must be the only reading, and all evidence must agree."""
+
+import csv
+import json
+import unicodedata
+from pathlib import Path
+
+import pytest
+
+import zoo
+from checkpoints.card import Card
+from checkpoints.classes import Classes, table
+from tests.support import CLASSES, touch, untrained_card
+from zoo.data.dataset import read_data, read_dataset
+from zoo.data.media import DataError
+from zoo.data.options import DataOptions
+from zoo.data.splits import counted_samples, published_split
+
+
+def labels_of(data, classes=CLASSES, video=False, **options):
+    return read_data(DataOptions(data, **options), untrained_card(classes, video)).labels.tolist()
+
+
+def write_list(text, name="d/list.txt", encoding="utf-8"):
+    """A list, and an empty file for the first word of each row that has a suffix."""
+    path = Path(name)
+    files = [row.replace(",", " ").split()[0] for row in text.splitlines() if row.strip()]
+    touch(path, *(path.parent / file for file in files if "." in file))
+    path.write_text(text, encoding)
+    return path
+
+
+def trained_on(data, known=CLASSES, **options):
+    """The classes that training would have, and the first rows' indices."""
+    read = zoo.dry_run(untrained_card(known), data, training=True, **options)
+    return read.new_classes, [row.index for row in read.reading.first_rows]
+
+
+@pytest.fixture
+def case(data):
+    def open_case(name) -> tuple[Path, Card]:
+        return data / "cases" / name, zoo.load_card(data / "cases" / name / "tiny.toml")
+
+    return open_case
+
+
+def test_training_takes_the_training_list(case):
+    folder, card = case("train-picks-val-list")
+    for start, new_classes in ((card, None), (untrained_card(), ["rose", "tulip", "daisy"])):
+        read = zoo.dry_run(start, folder / "set", training=True, validation=folder / "set")
+        assert (read.reading.source.name, read.reading.samples) == ("train.txt", 12)
+        assert (read.held_out_reading.source.name, read.held_out_reading.samples) == ("val.txt", 3)
+        assert [row.name for row in read.held_out_reading.first_rows] == ["rose", "tulip", "daisy"]
+        assert read.new_classes == new_classes
+
+
+def test_lists_from_chinese_windows(case):
+    folder, card = case("gbk-lists")
+    numbers = DataOptions(folder / "flat/nums.txt", class_file=folder / "label.txt")
+    for options in (DataOptions(folder / "data"), DataOptions(folder / "flat/names.csv"), numbers):
+        dataset = read_data(options, card)
+        assert (dataset.labels.tolist(), dataset.reading.missing) == ([0, 0, 1, 1, 2, 2], 0)
+    assert set(trained_on(folder / "flat/names.csv")[0]) == {"苹果", "香蕉", "橙子"}
+    assert trained_on(numbers.path, classes=numbers.class_file) == (["苹果", "香蕉", "橙子"], [0, 0, 1, 1, 2])
+
+
+@pytest.mark.parametrize(
+    ("name", "listing"), [("ucf101-testlist", "testlist01.txt"), ("ucf101-one-based-subset", "trainlist01.txt")]
+)
+def test_ucf101(case, name, listing):
+    folder, card = case(name)
+    for options in (DataOptions(folder / "videos", folder / listing), DataOptions(folder / listing)):
+        assert read_data(options, card).labels.tolist() == [0, 0, 1, 1, 2, 2]
+    assert zoo.dry_run(card, folder / listing, training=True).new_classes is None
+
+
+def test_something_something(case):
+    folder, card = case("something-something-json")
+    for options in (DataOptions(folder / "videos", folder / "validation.json"), DataOptions(folder)):
+        assert read_data(options, card).labels.tolist() == [0, 1, 2]
+    read = zoo.dry_run(untrained_card(video=True), folder / "validation.json", training=True)
+    assert tuple(read.new_classes) == card.classes
+
+
+def test_zeros_that_a_spreadsheet_dropped():
+    classes = ("01", "02", "03")
+    listing = write_list("a.jpg 1\nb.jpg 2\n")
+    with pytest.raises(DataError, match="'01' with --numbering names, and '02' with --numbering zero-based"):
+        labels_of(listing, classes)
+    assert labels_of(listing, classes, numbering="names") == [0, 1]
+    assert labels_of(write_list("a.jpg 1\nb.jpg 3\n"), classes) == [0, 2]
+
+
+def test_numbers_that_are_partly_the_names_of_classes():
+    touch("d/0/a.jpg", "d/1/a.jpg", "d/2/a.jpg")
+    with pytest.raises(DataError, match=r"'0' names none of the model's classes.*--numbering zero-based"):
+        labels_of("d", ("1", "2", "3", "5"))
+    assert labels_of("d", ("1", "2", "3", "5"), numbering="zero-based") == [0, 1, 2]
+    assert labels_of("d", ("10", "20", "30")) == [0, 1, 2]
+    assert labels_of("d", ("2", "1", "0")) == [2, 1, 0]
+
+
+@pytest.mark.parametrize("classes", [("バス", "ハス"), ("côte", "cote"), ("कल", "काल"), ("ไม้", "ไม่")])
+def test_accents_tell_classes_apart_however_they_are_stored(classes):
+    touch(f"d/{unicodedata.normalize('NFD', classes[0])}/a.jpg")
+    assert labels_of("d", classes) == [0]
+    with pytest.raises(DataError, match="not one of the model's classes"):
+        labels_of("d", (classes[1], "other"))
+
+
+@pytest.mark.parametrize("names", [("C", "C#", "C++"), ("A", "A+", "A-"), ("1.5", "15", "1_5x"), ("B", "b", "c")])
+def test_classes_that_look_alike_stay_apart(names):
+    touch(*(f"d/{name}/a.jpg" for name in names))
+    in_order = sorted(names, key=lambda name: f"{name}/")
+    assert [names[index] for index in labels_of("d", names)] == in_order
+    new_classes, indices = trained_on("d", (names[0], "c"))
+    assert [new_classes[index] for index in indices] == in_order
+    with pytest.raises(DataError, match=r"not one of the model's classes|would both be"):
+        labels_of("d", (names[0], "c"))
+
+
+def test_a_loose_spelling_must_have_one_meaning():
+    touch("d/massaging_person-s_head/a.mp4", "d/passing_american_football_-in_game-/a.mp4")
+    kinetics = table("kinetics-400")
+    names = [kinetics.names[index] for index in read_dataset("d", kinetics, video=True).labels]
+    assert names == ["massaging person's head", "passing American football (in game)"]
+    with pytest.raises(DataError, match="'Cat' and 'cat'"):
+        labels_of(write_list("a.jpg CAT\n", "e/list.txt"), ("Cat", "cat"))
+
+
+def test_one_class_typed_in_two_ways_is_not_learnt_as_two():
+    listing = write_list("a.jpg Rose\nb.jpg rose\nc.jpg tulip\n")
+    with pytest.raises(DataError, match=r"one class or two.*--classes"):
+        trained_on(listing)
+    Path("c.txt").write_text("0 rose\n1 tulip\n")
+    assert zoo.dry_run(untrained_card(), listing, classes="c.txt", training=True).new_classes == ["rose", "tulip"]
+
+
+def test_folders_of_splits():
+    touch("root/train/rose/a.jpg", "root/train/tulip/a.jpg", "root/Val/tulip/b.jpg", "root/test/rose/c.jpg")
+    read = zoo.dry_run(untrained_card(), "root", training=True, validation="root")
+    assert (read.reading.source, read.new_classes) == (Path("root/train"), ["rose", "tulip"])
+    assert [(row.file, row.index) for row in read.held_out_reading.first_rows] == [("tulip/b.jpg", 1)]
+    touch("vehicles/train/a.jpg", "vehicles/bus/a.jpg")
+    assert trained_on("vehicles")[0] == ["bus", "train"]
+
+
+def test_a_validation_list_is_trained_on_only_if_there_is_nothing_else():
+    write_list("a.jpg 0\nb.jpg 1\n", "d/val.txt")
+    assert trained_on("d") == (["0", "1"], [0, 1])
+    touch("d/more/c.jpg")
+    with pytest.raises(DataError, match="has a validation list, no training list"):
+        trained_on("d")
+
+
+def test_a_column_of_splits():
+    listing = write_list("file,label,split\na.jpg,ant,train\nb.jpg,bee,val\nc.jpg,cat,train\n")
+    assert trained_on(listing) == (None, [0, 2])
+    assert labels_of(listing) == [1]
+    assert labels_of(listing, columns="file,label") == [0, 1, 2]
+
+
+@pytest.mark.parametrize("ending", [".heic", ".avif", ".dng"])
+@pytest.mark.parametrize("labels", [("0", "1", "2", "3", "4"), CLASSES[:5]])
+@pytest.mark.parametrize("separator", " ,")
+def test_first_rows_of_another_format_are_no_titles(ending, labels, separator):
+    files = [f"a{ending}", f"b{ending}", "c.jpg", "d.jpg", "e.jpg"]
+    listing = write_list("".join(f"{file}{separator}{label}\n" for file, label in zip(files, labels, strict=True)))
+    Path(f"d/a{ending}").unlink()
+    assert labels_of(listing) == [0, 1, 2, 3, 4]
+
+
+def test_a_row_that_looks_like_a_header_is_a_row():
+    touch("d/x.jpg", "d/y.jpg", "d/z.jpg")
+    assert labels_of(write_list("x,photo\ny,video\nz,photo\n"), ("photo", "video")) == [0, 1, 0]
+
+
+def test_titles_and_comments_are_reported():
+    notes = zoo.dry_run(untrained_card(), write_list("Fold 1\n# b 3\na.jpg 0\nb.jpg 1\n")).reading.notes
+    assert notes == ["passed over as titles: 'Fold 1'", "1 lines that start with # were passed over"]
+
+
+def test_the_column_that_names_real_files():
+    touch("d/0.jpg", "d/1.jpg", "d/2.jpg")
+    listing = Path("d/list.csv")
+    listing.write_text("id,photo,label\n1,0.jpg,ant\n2,1.jpg,bee\n")
+    assert read_dataset(listing, Classes(CLASSES)).files == ["0.jpg", "1.jpg"]
+    listing.write_text("id,photo,label\n1,0,ant\n0,1,bee\n")
+    with pytest.raises(DataError, match=r"both 'id' and 'photo' name real files.*--columns"):
+        labels_of(listing)
+    assert read_data(DataOptions(listing, columns="photo,3"), untrained_card()).files == ["0.jpg", "1.jpg"]
+    listing.write_text("7,0\n7,1\n5,2\n")
+    assert labels_of(listing) == [7, 7, 5]
+
+
+def test_folders_must_agree_with_the_labels():
+    assert labels_of(write_list("ant/a.jpg 1\nbee/a.jpg 2\n")) == [0, 1]
+    swapped = write_list("ant/a.jpg 1\nbee/a.jpg 0\ncat/a.jpg 2\n")
+    with pytest.raises(DataError, match=r"label 1 is 'bee', and the folder ant says 'ant'.*--numbering zero-based"):
+        labels_of(swapped)
+    assert labels_of(swapped, numbering="zero-based") == [1, 0, 2]
+    with pytest.raises(DataError, match="--numbering names"):
+        labels_of(write_list("ant/a.jpg bee\nbee/a.jpg ant\n"))
+
+
+def test_a_few_relabelled_files_keep_their_labels():
+    read = zoo.dry_run(untrained_card(), write_list("ant/a.jpg 0\nant/b.jpg 0\nant/c.jpg 3\nbee/a.jpg 1\n")).reading
+    assert [row.index for row in read.first_rows] == [0, 0, 3, 1]
+    assert read.notes == ["1 files lie in the folder of another class than their label's, which was taken"]
+
+
+def test_labels_that_could_count_either_way_get_a_note():
+    read = zoo.dry_run(untrained_card(), write_list("a.jpg 1\nb.jpg 2\n")).reading
+    assert ([row.index for row in read.first_rows], read.numbering) == ([1, 2], "zero-based")
+    assert "--numbering one-based" in read.notes[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cat\nant\nbee\n",
+        "Name\ncat\nant\nbee\n",
+        "0 cat\n1 ant\n2 bee\n",
+        "1,cat\n2,ant\n3,bee\n",
+        "cat 0\nant 1\nbee 2",
+    ],
+)
+@pytest.mark.parametrize(("numbering", "expected"), [("one-based", [2, 0]), ("zero-based", [0, 1])])
+def test_a_numbering_is_obeyed_through_a_class_file(text, numbering, expected):
+    Path("c.txt").write_text(text)
+    assert labels_of(write_list("a.jpg 1\nb.jpg 2\n"), class_file="c.txt", numbering=numbering) == expected
+
+
+def test_a_title_in_a_class_file_shifts_nothing():
+    Path("d").mkdir()
+    Path("d/classes.txt").write_text("Our animals\ncat\nant\nbee\n")
+    listing = write_list("a.jpg 1\nb.jpg 2\n")
+    for read in (labels_of, trained_on, lambda data: trained_on(data, ("x", "y"))):
+        with pytest.raises(DataError, match="title"):
+            read(listing)
+
+
+def test_a_json_map_of_classes_that_are_called_by_numbers():
+    Path("c.json").write_text(json.dumps({"5": 0, "0": 1}))
+    assert labels_of(write_list("a.jpg 0\nb.jpg 1\n"), ("0", "5"), class_file="c.json") == [1, 0]
+
+
+@pytest.mark.parametrize("text", ["cat\nant\n", "0 cat\n1 ant\n"])
+def test_a_class_file_beside_numbered_folders(text):
+    touch("d/0/0.jpg", "d/0/1.jpg", "d/1/0.jpg")
+    Path("d/labels.txt").write_text(text)
+    assert labels_of("d") == [2, 2, 0]
+    assert trained_on("d", ("x", "y")) == (["cat", "ant"], [0, 0, 1])
+    assert labels_of("d", ("0", "1")) == [0, 0, 1]
+    with pytest.raises(DataError, match="names the classes cat, ant, and the model's are x, y"):
+        labels_of("d", ("x", "y"))
+
+
+def test_thumbnails_and_links_in_a_circle_are_left_out():
+    touch("d/ant/a.jpg", "d/ant/@eaDir/a.jpg/thumb.jpg", "d/@eaDir/b.jpg")
+    Path("d/ant/self.jpg").symlink_to("self.jpg")
+    Path("d/self").symlink_to("self")
+    Path("d/ant/up").symlink_to("..")
+    dataset = read_dataset("d", Classes(CLASSES))
+    assert dataset.files == ["ant/a.jpg"]
+    assert dataset.notes == (
+        "2 hidden or system entries were left out: @eaDir, ant/@eaDir",
+        "3 links that lead in a circle were left out: ant/self.jpg, ant/up, self",
+    )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+def test_the_encodings_of_release_0_1(encoding):
+    listing = write_list("café.jpg,Äpfel\nb.jpg,Größe\n", encoding=encoding)
+    dataset = read_dataset(listing, Classes(("Größe", "Äpfel")))
+    assert (dataset.labels.tolist(), dataset.reading.missing) == ([1, 0], 0)
+
+
+def test_an_encoding_that_is_named():
+    listing = write_list("a.jpg ハス\nb.jpg バス\n", encoding="shift_jis")
+    with pytest.raises(DataError, match="--encoding names another"):
+        labels_of(listing, ("バス", "ハス"))
+    assert labels_of(listing, ("バス", "ハス"), encoding="shift_jis") == [1, 0]
+    for encoding, message in (("utf-8", "is not utf-8 text"), ("hex", "unknown encoding"), ("x", "unknown encoding")):
+        with pytest.raises(DataError, match=message):
+            labels_of(listing, encoding=encoding)
+
+
+def test_a_copy_of_kinetics_that_lacks_clips_is_the_published_split(data):
+    with (data / "kinetics/label-files/kinetics-400_val.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    index_of = {name: index for index, name in enumerate(table("kinetics-400").names)}
+    clips = [(f"val/{row['youtube_id']}.mp4", index_of[row["label"]]) for row in rows]
+    copy = [clip for place, clip in enumerate(clips) if place % 137 or place > 144 * 137]
+    assert len(copy) == 19_761
+    assert published_split(*zip(*clips, strict=True)) == published_split(*zip(*copy, strict=True)) == "kinetics-400-val"
+    assert published_split(*zip(*copy[1:], strict=True)) is None
+    assert published_split([f"x{file[5:]}" for file, _ in copy], [label for _, label in copy]) is None
+    assert published_split([file for file, _ in copy], [(label + 1) % 400 for _, label in copy]) is None
+    assert [counted_samples("kinetics-400-val", 19_906, missing) for missing in (0, 145, 900)] == [
+        19_906,
+        19_761,
+        19_761,
+    ]
+    assert counted_samples("imagenet-val", 50_000, 145) == 50_000

@@ -1,0 +1,111 @@
+"""What a data set's folder holds under usual names: its lists, the folders of its splits, and a class file."""
+
+import re
+from pathlib import Path
+
+from zoo.data.cells import MEDIA_SUFFIX
+from zoo.data.class_files import ClassFile, read_class_file
+from zoo.data.labels import Vocabulary
+from zoo.data.locate import MediaFolder
+from zoo.data.media import DataError
+from zoo.data.options import Purpose
+from zoo.data.tables import parse_table
+from zoo.data.text import read_text
+from zoo.data.walking import is_hidden
+
+_LISTS: dict[Purpose, tuple[str, ...]] = {
+    "training": (
+        *("train_list.txt", "train.list", "train.txt", "train.csv", "train_map.txt"),
+        *("train.json", "trainlist01.txt"),
+    ),
+    "validation": (
+        *("val_list.txt", "val.list", "val.txt", "val.csv", "val_map.txt"),
+        *("validation.txt", "validation.csv", "validation.json", "testlist01.txt"),
+    ),
+}
+_LISTS_OF_ALL = ("labels.csv", "labels.txt")
+_CLASS_FILES = (
+    *("label.txt", "labels.txt", "label_list.txt", "labels.csv", "labels.json"),
+    *("classes.txt", "classnames.txt", "class_names.txt", "classind.txt"),
+)
+# For each purpose, what its split may be called. Where there are several, the earliest is taken.
+_SPLITS: dict[Purpose, tuple[str, ...]] = {
+    "training": ("train", "training"),
+    "validation": ("val", "valid", "validation", "validate", "dev", "test", "testing"),
+}
+_ROWS_TO_TRY = 200
+
+
+def is_split(name: str) -> bool:
+    return any(name.lower() in names for names in _SPLITS.values())
+
+
+def split_for(purpose: Purpose, names: list[str]) -> str | None:
+    """The one among `names` that is meant for the purpose."""
+    return next((name for usual in _SPLITS[purpose] for name in names if name.lower() == usual), None)
+
+
+def split_folders(root: Path) -> list[str]:
+    """The names of the folders in `root` that are splits. One such name among others is a class, as "train" can be."""
+    folders = sorted(path.name for path in root.iterdir() if path.is_dir() and not is_hidden(path.name))
+    splits = [name for name in folders if is_split(name)]
+    return splits if len(splits) > 1 or splits == folders else []
+
+
+def usual_lists(media: MediaFolder, purpose: Purpose, encoding: str | None) -> list[Path]:
+    """The folder's lists for the purpose. Failing those, its lists of all the samples."""
+    if lists := _files_called(media.root, _LISTS[purpose]):
+        return lists
+    return [path for path in _files_called(media.root, _LISTS_OF_ALL) if not as_class_file(path, media, encoding)]
+
+
+def usual_class_files(folders: list[Path], media: MediaFolder, encoding: str | None, but_not: Path) -> list[ClassFile]:
+    paths = {path.resolve(): path for folder in folders for path in _files_called(folder, _CLASS_FILES)}
+    paths.pop(but_not.resolve(), None)
+    return [class_file for path in paths.values() if (class_file := as_class_file(path, media, encoding))]
+
+
+def lists_classes(path: Path, vocabulary: Vocabulary, encoding: str | None) -> bool:
+    """Whether a file that was given as a list holds the model's classes, and no labelled files."""
+    try:
+        names = list(read_class_file(path, encoding).names.values())
+    except DataError:
+        return False
+    if len(names) > 2 * len(vocabulary.classes) or _mostly_media(names):
+        return False
+    known = {name for name in names if not name.isdecimal() and vocabulary.knows(name)}
+    # In a class list nothing stands before the synset; in a list of files the file does.
+    return len(known) > 0.9 * len(names) and not re.search(r"[\s,;]n\d{8}\b", names[-1])
+
+
+def as_class_file(path: Path, media: MediaFolder, encoding: str | None) -> ClassFile | None:
+    """None for a file that lists samples and not classes. Either may be called labels.txt."""
+    try:
+        class_file = read_class_file(path, encoding)
+    except DataError:
+        return None
+    names = list(class_file.names.values())
+    if _mostly_media(names) or 2 * len(set(names)) <= len(names):
+        return None
+    try:
+        table = parse_table(read_text(path, encoding), media)
+    except DataError:
+        return class_file
+    all_differ = len(set(names)) == len(names)
+    if not table.files:  # bare numbers
+        return class_file if all_differ else None
+    if not table.labels:
+        return None if "/" in names[0] and media.count_by_stem(table.files) else class_file
+    files = set(table.files[:_ROWS_TO_TRY])
+    if all_differ and class_file.is_numbered and min(class_file.names) <= 1 and all(map(str.isdecimal, files)):
+        # "0 rose" is the label of 0.jpg only if there is a row for every sample.
+        return None if all(map(media.has_stem, files)) and len(media.samples) <= len(table.files) else class_file
+    return None if 2 * media.count_by_stem(files) > len(files) else class_file
+
+
+def _mostly_media(rows: list[str]) -> bool:
+    return 2 * sum(MEDIA_SUFFIX.search(row) is not None for row in rows) > len(rows)
+
+
+def _files_called(folder: Path, names: tuple[str, ...]) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.name.lower() in names and path.is_file())

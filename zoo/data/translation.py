@@ -1,0 +1,139 @@
+"""From the labels as a data set spells them to a model's classes, with all the evidence agreeing."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from checkpoints.checkpoint import Array
+from checkpoints.errors import some
+from zoo.data.class_files import ClassFile
+from zoo.data.clues import ClassFolders, Clue, known_images
+from zoo.data.labels import LabelError, Vocabulary, without_case_or_spacing
+from zoo.data.media import DataError
+from zoo.data.numberings import Numbers, contradiction, numbers_among
+from zoo.data.rows import Rows
+
+_BACKGROUNDS = ("background", "dummy", "none", "unknown", "other")
+
+
+@dataclass
+class Translation:
+    indices: Array
+    """Each row's class."""
+    numbering: str = "names"
+    class_file: Path | None = None
+    """The one through which the numbers went."""
+    notes: list[str] = field(default_factory=list)
+
+
+def translate(rows: Rows, vocabulary: Vocabulary, numbering: str) -> Translation:
+    """Of several columns of labels, those of names come first: they are clues to how the others count."""
+    columns = sorted(rows.labels, key=lambda column: bool(numbers_among(column[:1])))
+    first = _translate_column(rows, columns[0], vocabulary, numbering, [])
+    for column in columns[1:]:
+        first_rows = dict(zip(reversed(column), reversed(first.indices.tolist()), strict=True))
+        clues = [Clue(label, index, "the other column of labels") for label, index in first_rows.items()]
+        other = _translate_column(rows, column, vocabulary, numbering, clues)
+        differing = np.flatnonzero(other.indices != first.indices)
+        if differing.size:
+            row = int(differing[0])
+            both = f"{columns[0][row]!r} and {column[row]!r}"
+            raise rows.error_at(row, f"its label columns disagree, {both}: choose one with --columns")
+    return first
+
+
+def _translate_column(
+    rows: Rows, labels: list[str], vocabulary: Vocabulary, numbering: str, clues: list[Clue]
+) -> Translation:
+    distinct = list(dict.fromkeys(labels))
+    values = numbers_among(distinct)
+    if len(values) < len(distinct):  # among names, a number that is a class's name is one too
+        values = {label: value for label, value in values.items() if not vocabulary.exact(label)}
+    folders = None if rows.labelled_by_folders else ClassFolders(rows.files, labels, vocabulary)
+    clues = clues + (folders.clues() if folders else [])
+    result = Translation(np.empty(0))
+    try:
+        index_of = {label: vocabulary.index(label) for label in distinct if label not in values}
+        result.notes += _notes_on_spelling(index_of, vocabulary, rows)
+        if numbering == "auto":
+            for clue in clues:
+                if index_of.get(clue.label, clue.index) != clue.index:
+                    raise contradiction(clue, index_of, vocabulary, "names")
+        if values:
+            class_file = _class_file(rows, list(values), vocabulary, numbering, result.notes)
+            numbers = Numbers(values, vocabulary, class_file)
+            if numbering == "auto":
+                images = known_images(rows.files, labels, vocabulary.classes)
+                read = numbers.read_by(*([clue for clue in kind if clue.label in values] for kind in (clues, images)))
+            else:
+                read = numbers.read_as(numbering)
+            index_of |= read.indices
+            result.numbering = read.numbering
+            result.class_file = class_file.path if class_file else None
+            result.notes += read.notes
+    except LabelError as error:
+        raise rows.error_at(labels.index(error.label), str(error)) from None
+    if folders and (strays := folders.strays(index_of)):
+        result.notes.append(f"{strays:,} files lie in the folder of another class than their label's, which was taken")
+    result.indices = np.array([index_of[label] for label in labels], np.int32)
+    return result
+
+
+def _notes_on_spelling(index_of: dict[str, int], vocabulary: Vocabulary, rows: Rows) -> list[str]:
+    """People type one name in many ways, but two folders are two classes unless each names the class exactly."""
+    loose = [label for label in index_of if not vocabulary.exact(label)]
+    if rows.labelled_by_folders and rows.table is None:
+        for label in loose:
+            if twins := [other for other in index_of if other != label and index_of[other] == index_of[label]]:
+                name = vocabulary.name(index_of[label])
+                raise LabelError(label, f"it and {twins[0]!r} would both be {name}: merge the two, or rename one")
+    if not loose:
+        return []
+    examples = [f"{label!r} as {vocabulary.name(index_of[label])}" for label in loose]
+    return [f"names were matched without their case or punctuation: {some(examples, 2)}"]
+
+
+def _class_file(
+    rows: Rows, labels: list[str], vocabulary: Vocabulary, numbering: str, notes: list[str]
+) -> ClassFile | None:
+    """The one that says what the numbers mean: the user's, or else one that lies beside the data."""
+    if numbering == "names":
+        return None
+    class_file = rows.class_file or only_class_file_beside(rows)
+    if class_file is None:
+        return None
+    if class_file is not rows.class_file and not any(map(vocabulary.knows, class_file.names.values())):
+        if numbering == "auto" and not all(map(vocabulary.exact, labels)):
+            raise DataError(
+                f"{class_file.path} names the classes {some(list(class_file.names.values()), 3)}, and the model's are "
+                f"{vocabulary.examples()}: if the labels are the model's own numbers, pass --numbering zero-based"
+            )
+        notes.append(f"{class_file.path} was not used, since it names none of the model's classes")
+        return None
+    class_file = class_file.without_heading(vocabulary)
+    if numbering != "zero-based":
+        _refuse_titles(class_file, vocabulary)
+    return class_file
+
+
+def only_class_file_beside(rows: Rows) -> ClassFile | None:
+    if not rows.class_files_beside:
+        return None
+    first, *others = rows.class_files_beside
+    for other in others:
+        if list(other.names.values()) != list(first.names.values()):
+            raise DataError(f"{first.path} and {other.path} name different classes: choose one with --classes")
+    return first
+
+
+def _refuse_titles(class_file: ClassFile, vocabulary: Vocabulary) -> None:
+    """Where only their order numbers the rows, a title above them would shift every class by one."""
+    names = list(class_file.names.values())
+    known = list(map(vocabulary.knows, names))
+    only_the_top_is_unknown = any(known) and not known[0] and known == sorted(known)
+    if class_file.may_have_titles and only_the_top_is_unknown and without_case_or_spacing(names[0]) not in _BACKGROUNDS:
+        raise DataError(
+            f"{class_file.path} starts with {names[0]!r}, which is no class of the model: if it is a title, remove it; "
+            "if it is class 0, pass --numbering zero-based"
+        )

@@ -1,0 +1,74 @@
+"""--dry-run: how a data set would be read, without running a model or writing a file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from checkpoints.card import Card, load_card
+from zoo.data.dataset import read_data
+from zoo.data.options import DataOptions
+from zoo.data.reading import Reading
+from zoo.training.recipe import TrainingRecipe, read_recipe
+from zoo.training.start import trained_card
+
+
+@dataclass(frozen=True)
+class DryRun:
+    reading: Reading
+    held_out_reading: Reading | None = None
+    new_classes: list[str] | None = None
+    """Those of the new classifier that training would make. None if it keeps the card's."""
+
+
+def dry_run(
+    card: str | Path | Card,
+    data: str | Path,
+    *,
+    labels: str | Path | None = None,
+    classes: str | Path | None = None,
+    numbering: str = "auto",
+    encoding: str | None = None,
+    columns: str | None = None,
+    training: bool = False,
+    validation: str | Path | None = None,
+    recipe: str | Path | TrainingRecipe | None = None,
+    settings: Mapping[str, object] | None = None,
+) -> DryRun:
+    """Read a data set as `validate` or `train` would, and say how. It needs neither weights nor Paddle.
+
+    Args:
+        card: A built-in card's name, the path of a card, or a Card.
+        data: A folder of class folders, or a list of files and their labels.
+        labels: The list, where it lies apart from the folder `data`.
+        classes: A file that says which class each number stands for.
+        numbering: How labels count: "auto", "zero-based", "one-based", "devkit" or "names".
+        encoding: That of the list and the class file. By default it is detected.
+        columns: The list's columns of files and of labels, by heading or by number from 1, as in "photo,species".
+        training: Read it as `train` does. Only then do the next three count.
+        validation: The held-out data.
+        recipe: A TrainingRecipe, or a TOML file of its keys.
+        settings: Recipe keys that override those of `recipe`.
+
+    Returns:
+        The list, its columns, its encoding, its numbering and its first rows with their classes.
+
+    Raises:
+        ZooError: The card or the data cannot be used, or the data can be read in two ways.
+    """
+    card = load_card(card)
+    options = DataOptions(data, labels, classes, numbering, encoding, columns)
+    if not training:
+        return DryRun(_reading(options, card))
+    options = replace(options, purpose="training")
+    trained = trained_card(card, TrainingRecipe.model_validate(read_recipe(recipe, settings or {})), options)
+    return DryRun(
+        reading=_reading(options, trained),
+        held_out_reading=_reading(options.held_out(validation), trained) if validation else None,
+        new_classes=None if trained.classes == card.classes else list(trained.classes),
+    )
+
+
+def _reading(options: DataOptions, card: Card) -> Reading:
+    reading = read_data(options, card).reading
+    assert reading is not None
+    return reading
