@@ -23,6 +23,7 @@ else:
 
 DEFAULT_CARD = "resnet50.a1_in1k"
 CARD_FORMAT = 1
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
 MAX_TOML_BYTES = 4 << 20
 _BUILT_IN = Path(__file__).with_name("cards")
 
@@ -95,7 +96,7 @@ class Card(Record):
     """
 
     format: Literal[1] = 1
-    name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$")
+    name: str = Field(pattern=NAME_PATTERN)
     description: str = ""
     license: str = "unknown"
     scheme: str | None = None

@@ -8,15 +8,14 @@ from checkpoints.errors import ZooError
 
 # A short file fits many encodings, so only these are told apart.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030")
-_DOS_END_OF_FILE = b"\x1a"
+_DOS_END_OF_FILE = "\x1a"
 
 
 def decode(raw: bytes, path: Path, encoding: str | None, error: type[ZooError]) -> tuple[str, str]:
     """The text of the file `path`, with "\\n" ending its lines, and its encoding, which is detected unless given."""
-    raw = raw.removesuffix(_DOS_END_OF_FILE)
     if encoding is None:
         detected = chardet.detect(
-            raw,
+            raw.removesuffix(_DOS_END_OF_FILE.encode()),
             max_bytes=max(1, len(raw)),
             include_encodings=_ENCODINGS,
             prefer_superset=False,
@@ -32,4 +31,5 @@ def decode(raw: bytes, path: Path, encoding: str | None, error: type[ZooError]) 
         raise error(f"unknown encoding {encoding!r}: name one such as utf-8, gb18030 or shift_jis") from None
     except ValueError as cause:
         raise error(f"{path} is not {encoding} text: {cause}") from None
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), encoding
+    text = text.removeprefix("\ufeff").removesuffix(_DOS_END_OF_FILE)
+    return text.replace("\r\n", "\n").replace("\r", "\n"), encoding

@@ -14,6 +14,7 @@ from zoo.data.text import TextFile, read_text
 MAX_CLASS_FILE_BYTES = 8 << 20
 _NUMBER_THEN_NAME = re.compile(r'"?(\d{1,9})"?[\s,;:|]+(.+)')
 _NAME_THEN_NUMBER = re.compile(r'(.+?)[\s,;:|]+"?(\d{1,9})"?')
+_BACKGROUNDS = ("background", "dummy", "none", "unknown", "other")
 _HEADINGS = ("class", "classes", "classname", "classnames", "label", "labels", "labelname", "name", "names", "category")
 
 
@@ -27,12 +28,23 @@ class ClassFile:
     may_have_titles: bool = False
     """True for rows without numbers, among which a title looks like a class."""
 
+    @property
+    def first_name(self) -> str:
+        return next(iter(self.names.values()))
+
+    @property
+    def may_have_a_heading(self) -> bool:
+        return self.may_have_titles and without_case_or_spacing(self.first_name) in _HEADINGS
+
+    @property
+    def starts_with_the_background(self) -> bool:
+        """As in data whose labels count from 1, because 0 is kept for "none of these"."""
+        return min(self.names) == 0 and without_case_or_spacing(self.first_name) in _BACKGROUNDS
+
     def without_heading(self, vocabulary: Vocabulary) -> "ClassFile":
         """A first row such as "name" is a heading, unless the model has a class of that name."""
-        first, *others = self.names.values()
-        is_heading = self.may_have_titles and without_case_or_spacing(first) in _HEADINGS
-        if is_heading and others and not vocabulary.knows(first):
-            return replace(self, names=dict(enumerate(others)))
+        if self.may_have_a_heading and len(self.names) > 1 and not vocabulary.knows(self.first_name):
+            return replace(self, names=dict(enumerate(list(self.names.values())[1:])))
         return self
 
 

@@ -17,7 +17,9 @@ class Clue:
     label: str
     index: int
     source: str
-    """For a message, such as "its folder"."""
+    """For a message, such as "the folder ant"."""
+    remedy: str | None = None
+    """What settles a contradiction, if --numbering does not."""
 
 
 class ClassFolders:

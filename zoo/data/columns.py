@@ -12,13 +12,14 @@ from zoo.data.media import DataError
 _FILE_HEADINGS = (
     *("youtubeid", "filepath", "path", "imagepath", "videopath", "file", "filename", "fname", "image", "img"),
     *("imagename", "imagefile", "video", "videoname", "clip", "imageid", "videoid", "id", "name"),
+    *("filepaths", "paths", "files", "filenames", "images", "videos"),
 )
 _VAGUE_HEADINGS = ("id", "name")
 _LABEL_HEADINGS = (
     *("label", "labels", "class", "classid", "classindex", "classidx", "labelid", "labelindex", "classname"),
     *("labelname", "target", "category", "synset", "wnid", "predictionstring", "groundtruth", "truelabel"),
 )
-_SPLIT_HEADINGS = ("split", "subset", "set", "dataset", "partition")
+_SPLIT_HEADINGS = ("split", "subset", "set", "dataset", "partition", "isvalid")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,20 +61,20 @@ def chosen_columns(path: Path, header: Row | None, wanted: str) -> Columns:
     file, label = places
     if file == label:
         raise DataError(f"--columns {wanted} names one column twice")
-    return Columns(file=file, labels=[label], times=_time_columns(headings, file))
+    return Columns(file=file, labels=[label], times=_time_columns(headings, file), split=_split_column(headings))
 
 
 def columns_under(path: Path, header: Row, sample: list[Row], media: MediaFolder) -> Columns:
     """By their headings, and by which of them names real files."""
     headings = list(map(_plain, header))
     labelled = [column for column, heading in enumerate(headings) if heading in _LABEL_HEADINGS]
-    splits = [column for column, heading in enumerate(headings) if heading in _SPLIT_HEADINGS]
-    others = [column for column, heading in enumerate(headings) if heading and column not in labelled + splits]
+    split = _split_column(headings)
+    others = [column for column, heading in enumerate(headings) if heading and column not in (*labelled, split)]
     file = _file_column(path, header, others, sample, media)
     others.remove(file)
     if not labelled:
         labelled = _label_column_among(path, header, others)
-    return Columns(file=file, labels=labelled, times=_time_columns(headings, file), split=next(iter(splits), None))
+    return Columns(file=file, labels=labelled, times=_time_columns(headings, file), split=split)
 
 
 def _label_column_among(path: Path, header: Row, columns: list[int]) -> list[int]:
@@ -129,6 +130,21 @@ def _cells(rows: list[Row], column: int) -> list[str]:
 
 def _count_media(cells: list[str]) -> int:
     return sum(map(is_media, cells))
+
+
+def _split_column(headings: list[str]) -> int | None:
+    return next((column for column, heading in enumerate(headings) if heading in _SPLIT_HEADINGS), None)
+
+
+def split_names(heading: str, cells: list[str]) -> list[str]:
+    """fastai's lists say whether each row is for validation."""
+    if _plain(heading) != "isvalid":
+        return cells
+    return ["valid" if cell.lower() in ("true", "1", "yes") else "train" for cell in cells]
+
+
+def is_label_heading(heading: str) -> bool:
+    return _plain(heading) in _LABEL_HEADINGS
 
 
 def _time_columns(headings: list[str], file: int) -> list[int]:

@@ -3,7 +3,7 @@
 import hashlib
 import statistics
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +11,10 @@ import numpy as np
 from checkpoints.card import Card, Split
 from checkpoints.checkpoint import Array
 from checkpoints.classes import Classes
+from checkpoints.errors import some
 from zoo.data.labels import Vocabulary
 from zoo.data.locate import stem
+from zoo.data.media import DataError
 from zoo.data.options import DataOptions
 from zoo.data.reading import Reading, ReadRow
 from zoo.data.rows import Rows, read_rows, without_names
@@ -21,6 +23,7 @@ from zoo.data.tables import Table
 from zoo.data.translation import translate
 
 _ROWS_SHOWN = 5
+_NO_LABEL = ("-1", "na", "n/a", "#n/a", "nan", "null", "?")
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,22 @@ def read_data(options: DataOptions, card: Card) -> Dataset:
     return dataset.subset(options.limit or len(dataset))
 
 
+def read_held_out(options: DataOptions, card: Card, training: Dataset) -> Dataset:
+    """Held-out data, whose numbers must mean what those of the training data do."""
+    dataset = read_data(options, card)
+    trained, held_out = training.reading, dataset.reading
+    if trained is None or held_out is None or "names" in (trained.numbering, held_out.numbering):
+        return dataset
+    if trained.class_file and not held_out.class_file:
+        return read_held_out(replace(options, class_file=trained.class_file), card, training)
+    if held_out.numbering != trained.numbering:
+        raise DataError(
+            f"the labels in {trained.source} are {trained.numbering}, and those in {held_out.source} read as "
+            f"{held_out.numbering}: pass --numbering {trained.numbering} to read both alike"
+        )
+    return dataset
+
+
 def read_dataset(
     data: str | Path,
     classes: Classes,
@@ -93,6 +112,9 @@ def _read(options: DataOptions, classes: Classes, video: bool) -> Dataset:
         kept = present
     files = [rows.files[row] for row in kept]
     labels = translation.indices[kept]
+
+    if options.purpose == "training" and (marks := [name for name in classes.names if name.lower() in _NO_LABEL]):
+        notes.append(f"{some(marks)} is learnt as a class: if it means that a file has no label, remove those rows")
 
     shown = zip(kept[:_ROWS_SHOWN], labels[:_ROWS_SHOWN].tolist(), strict=True)
     reading = Reading(

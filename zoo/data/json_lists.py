@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from zoo.data.columns import chosen_columns, columns_under, is_header
@@ -18,13 +19,13 @@ def is_json_list(file: TextFile) -> bool:
 
 
 def parse_json_list(file: TextFile, media: MediaFolder, wanted_columns: str | None = None) -> Table:
-    """The keys of the first object are the headings."""
+    """The keys that most objects have are the headings."""
     try:
         entries = json.loads(file.text)
     except (ValueError, RecursionError) as error:
         raise DataError(f"{file.path} is not valid JSON: {error}") from None
     table = Table(file.path, lines=list(range(1, len(entries) + 1)), unit="entry")
-    header = [key for key, value in entries[0].items() if isinstance(value, str | int)]
+    header = _usual_keys([entry for entry in entries[:_SAMPLE_ROWS] if isinstance(entry, dict)])
 
     def cells(keys: Iterable[str], place: int) -> list[str]:
         entry = entries[place] if isinstance(entries[place], dict) else {}
@@ -41,7 +42,9 @@ def parse_json_list(file: TextFile, media: MediaFolder, wanted_columns: str | No
     elif {"id", "template"} <= set(header):
         keys = ["id", "template"]  # Something-Something's "label" is a caption
     elif is_header(header):
-        sample = [cells(header, place) for place in range(min(len(entries), _SAMPLE_ROWS))]
+        sample = [
+            [str(entry.get(key, "")) for key in header] for entry in entries[:_SAMPLE_ROWS] if isinstance(entry, dict)
+        ]
         columns = columns_under(file.path, header, sample, media)
         keys = [header[column] for column in (columns.file, *columns.labels)]
         if columns.split is not None:
@@ -55,3 +58,9 @@ def parse_json_list(file: TextFile, media: MediaFolder, wanted_columns: str | No
         table.labels = [[label.replace("[", "").replace("]", "") for label in table.labels[0]]]
     table.columns = f"files in {keys[0]!r}, labels in {' and '.join(map(repr, keys[1:])) or 'none'}"
     return table
+
+
+def _usual_keys(entries: list[dict[str, object]]) -> list[str]:
+    """Those under which at least half of the entries have text or a number."""
+    counts = Counter(key for entry in entries for key, value in entry.items() if isinstance(value, str | int))
+    return [key for key, count in counts.items() if 2 * count >= len(entries)]

@@ -11,7 +11,7 @@ from zoo.data.media import DataError
 from zoo.data.options import Purpose
 from zoo.data.tables import parse_table
 from zoo.data.text import read_text
-from zoo.data.walking import is_hidden
+from zoo.data.walking import is_hidden, sample_suffixes, suffix, walk_media
 
 _LISTS: dict[Purpose, tuple[str, ...]] = {
     "training": (
@@ -20,43 +20,86 @@ _LISTS: dict[Purpose, tuple[str, ...]] = {
     ),
     "validation": (
         *("val_list.txt", "val.list", "val.txt", "val.csv", "val_map.txt"),
-        *("validation.txt", "validation.csv", "validation.json", "testlist01.txt"),
+        *("valid.txt", "valid.csv", "validation.txt", "validation.csv", "validation.json", "testlist01.txt"),
     ),
 }
+_TEST_LISTS = ("test_list.txt", "test.list", "test.txt", "test.csv")
 _LISTS_OF_ALL = ("labels.csv", "labels.txt")
 _CLASS_FILES = (
     *("label.txt", "labels.txt", "label_list.txt", "labels.csv", "labels.json"),
-    *("classes.txt", "classnames.txt", "class_names.txt", "classind.txt"),
+    *("classes.txt", "classes.csv", "classes.json", "classnames.txt", "class_names.txt", "class_names.json"),
+    *("label_map.txt", "label_map.json", "class_to_idx.json", "class_indices.json", "classind.txt"),
 )
-# For each purpose, what its split may be called. Where there are several, the earliest is taken.
-_SPLITS: dict[Purpose, tuple[str, ...]] = {
-    "training": ("train", "training"),
-    "validation": ("val", "valid", "validation", "validate", "dev", "test", "testing"),
-}
+_TRAINING = frozenset(("train", "training"))
+_VALIDATION = frozenset(("val", "valid", "validation", "validate", "dev", "eval", "evaluation"))
+_TEST = frozenset(("test", "testing"))
 _ROWS_TO_TRY = 200
 
 
 def is_split(name: str) -> bool:
-    return any(name.lower() in names for names in _SPLITS.values())
+    return name.lower() in _TRAINING | _VALIDATION | _TEST
 
 
-def split_for(purpose: Purpose, names: list[str]) -> str | None:
-    """The one among `names` that is meant for the purpose."""
-    return next((name for usual in _SPLITS[purpose] for name in names if name.lower() == usual), None)
+def splits_for(purpose: Purpose, names: list[str]) -> list[str]:
+    """Those of the splits that are meant for the purpose. A test split stands in where none is for validation."""
+    for usual in [_TRAINING] if purpose == "training" else [_VALIDATION, _TEST]:
+        if found := [name for name in names if usual & _words(name)]:
+            return found
+    return []
 
 
-def split_folders(root: Path) -> list[str]:
-    """The names of the folders in `root` that are splits. One such name among others is a class, as "train" can be."""
+def split_folders(root: Path, video: bool) -> list[str]:
+    """The names of the folders in `root` that are splits, such as "train" or "seg_test".
+
+    A class may be called "train" or "test tube" too. So such a name counts only where it is not alone among others,
+    or where its folder holds class folders.
+    """
     folders = sorted(path.name for path in root.iterdir() if path.is_dir() and not is_hidden(path.name))
-    splits = [name for name in folders if is_split(name)]
-    return splits if len(splits) > 1 or splits == folders else []
+    suspects = [name for name in folders if any(map(is_split, _words(name)))]
+    nested = [name for name in suspects if _holds_class_folders(root / name, video)]
+    splits = [name for name in suspects if is_split(name) or name in nested]
+    return splits if len(splits) > 1 or splits == folders or any(map(is_split, nested)) else []
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall("[a-z]+", name.lower()))
+
+
+def wrapped_folder(root: Path, video: bool) -> Path | None:
+    """The one folder in `root`, if it holds the class folders, as after an archive was unpacked."""
+    entries = [path for path in root.iterdir() if not is_hidden(path.name)]
+    folders = [path for path in entries if path.is_dir()]
+    has_samples = any(suffix(path.name) in sample_suffixes(video) for path in entries)
+    if (
+        len(folders) == 1
+        and not has_samples
+        and not folders[0].is_symlink()
+        and _holds_class_folders(folders[0], video)
+    ):
+        return folders[0]
+    return None
+
+
+def _holds_class_folders(folder: Path, video: bool) -> bool:
+    """Several folders of samples, and no sample beside them."""
+    parents = set()
+    for sample in walk_media(folder, video):
+        if "/" not in sample:
+            return False
+        parents.add(sample.rpartition("/")[0])
+        if len(parents) > 1:
+            return True
+    return False
 
 
 def usual_lists(media: MediaFolder, purpose: Purpose, encoding: str | None) -> list[Path]:
     """The folder's lists for the purpose. Failing those, its lists of all the samples."""
-    if lists := _files_called(media.root, _LISTS[purpose]):
-        return lists
-    return [path for path in _files_called(media.root, _LISTS_OF_ALL) if not as_class_file(path, media, encoding)]
+    lists = _files_called(media.root, _LISTS[purpose])
+    if not lists and purpose == "validation" and _files_called(media.root, _LISTS["training"]):
+        lists = _files_called(media.root, _TEST_LISTS)
+    return lists or [
+        path for path in _files_called(media.root, _LISTS_OF_ALL) if not as_class_file(path, media, encoding)
+    ]
 
 
 def usual_class_files(folders: list[Path], media: MediaFolder, encoding: str | None, but_not: Path) -> list[ClassFile]:

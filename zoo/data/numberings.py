@@ -81,6 +81,8 @@ class Numbers:
         is_supported = bool(by_images) or len({clue.label for clue in clues}) > 1
         if first in agreeing and first.is_plain:
             return NumbersRead(first.name, agreeing[first], notes + self._doubts(first, agreeing))
+        if first in fitting and first.is_plain and first.name == "names":  # no clue outweighs an exact name
+            raise self._refusal(first, fitting, faults, clues)
         if not is_supported:
             agreeing = {way: indices for way, indices in agreeing.items() if not way.needs_clues}
         rivals = agreeing if is_supported else {way: fitting[way] for way in fitting if not way.needs_clues}
@@ -148,6 +150,8 @@ class Numbers:
         if name in _FIRST_NUMBERS and lowest > 1:
             raise DataError(f"{class_file.path} numbers its classes from {lowest}, which is not --numbering {name}")
         shift = lowest - _FIRST_NUMBERS[name] if name in _FIRST_NUMBERS else 0
+        if class_file.starts_with_the_background:
+            shift = 0
 
         def index_of(label: str, value: int) -> int:
             if value + shift not in class_file.names:
@@ -210,12 +214,10 @@ class Numbers:
 
 
 def contradiction(clue: Clue, indices: Mapping[str, int], vocabulary: Vocabulary, numbering: str) -> LabelError:
-    return LabelError(
-        clue.label,
-        f"label {clue.label} is {vocabulary.name(indices[clue.label])}, and {clue.source} says "
-        f"{vocabulary.name(clue.index)}: to go by the label, pass --numbering {numbering}; "
-        "to say what each number means, --classes",
-    )
+    remedy = clue.remedy or f"to go by the label, pass --numbering {numbering}; to say what each means, --classes"
+    by_label = vocabulary.name(indices[clue.label])
+    by_clue = vocabulary.name(clue.index)
+    return LabelError(clue.label, f"label {clue.label} is {by_label}, and {clue.source} says {by_clue}: {remedy}")
 
 
 def _against(clues: Sequence[Clue], indices: Mapping[str, int]) -> list[Clue]:

@@ -55,6 +55,7 @@ def own_classes(rows: Rows) -> list[str]:
             _refuse_twins(rows, column, values.__getitem__)
         # A spreadsheet's "3.0" is "3".
         return [label if label.isdecimal() else str(values[label]) for label in sorted(labels, key=values.__getitem__)]
+    _refuse_garbled_names(rows, column, labels)
     if not rows.labelled_by_folders:
         _refuse_twins(rows, column, without_case_or_spacing)
     for other in rows.labels:
@@ -91,12 +92,25 @@ def _from_class_file(class_file: ClassFile, labels: list[str]) -> list[str]:
     [(name, count)] = Counter(names).most_common(1)
     if count > 1:
         raise DataError(f"{class_file.path} calls {count} classes {name!r}: give each a name of its own")
+    if class_file.may_have_a_heading and names[0] not in labels:
+        raise DataError(
+            f"{class_file.path} starts with {names[0]!r}: if that is a heading, remove it; "
+            "if it is a class, put its number before each name"
+        )
     if class_file.may_have_titles and len(names) > len(labels) and names[0] not in labels:
         raise DataError(
             f"{class_file.path} has {len(names):,} rows, and the data {len(labels):,} classes: if {names[0]!r} is a "
             "title, remove it; if some class has no samples, put its number before each name"
         )
     return names
+
+
+def _refuse_garbled_names(rows: Rows, column: list[str], labels: list[str]) -> None:
+    """New classes have no model's names to be checked against. No Western name is made of accents and signs alone."""
+    if rows.encoding_is_a_guess and rows.encoding == "cp1252":
+        for label in labels:
+            if len(label) > 1 and not any(map(str.isascii, label)):
+                raise rows.error_at(column.index(label), f"the class {label!r} looks garbled, as GBK would")
 
 
 def _refuse_twins(rows: Rows, column: list[str], meaning: Callable[[str], Hashable]) -> None:

@@ -8,10 +8,18 @@ from checkpoints.errors import some
 from zoo.data.class_files import ClassFile, read_class_file
 from zoo.data.json_lists import is_json_list, parse_json_list
 from zoo.data.labels import Vocabulary, composed
-from zoo.data.layout import is_split, lists_classes, split_folders, split_for, usual_class_files, usual_lists
+from zoo.data.layout import (
+    is_split,
+    lists_classes,
+    split_folders,
+    splits_for,
+    usual_class_files,
+    usual_lists,
+    wrapped_folder,
+)
 from zoo.data.locate import MediaFolder, locate, public_id, tidy
 from zoo.data.media import DataError
-from zoo.data.options import DataOptions
+from zoo.data.options import DataOptions, Purpose
 from zoo.data.splits import IMAGENET_VAL_IMAGES, imagenet_val_name
 from zoo.data.tables import Table, parse_table
 from zoo.data.text import read_text
@@ -36,6 +44,7 @@ class Rows:
     labelled_by_folders: bool
     table: Table | None = None
     encoding: str | None = None
+    encoding_is_a_guess: bool = False
     by_position: bool = False
     """Whether the list has no names, and was taken for that of ImageNet's validation images."""
     missing: frozenset[str] = frozenset()
@@ -74,7 +83,9 @@ def read_rows(options: DataOptions, vocabulary: Vocabulary, video: bool) -> Rows
         rows = _from_list(data, media, options, apart=False)
     if class_file:
         return replace(rows, class_file=class_file)
-    beside = usual_class_files(_places_for_a_class_file(rows), media, options.encoding, but_not=rows.source)
+    beside = usual_class_files(
+        [media.root, *_places_for_a_class_file(rows)], media, options.encoding, but_not=rows.source
+    )
     return replace(rows, class_files_beside=beside)
 
 
@@ -92,17 +103,27 @@ def _from_folder(media: MediaFolder, options: DataOptions, vocabulary: Vocabular
     root = media.root
     if lists := usual_lists(media, options.purpose, options.encoding):
         return _from_list(_only_list(root, lists), media, options, apart=False)
-    splits = split_folders(root)
-    if splits and not all(map(vocabulary.exact, splits)):
-        split = split_for(options.purpose, splits)
-        if split is None:
-            raise DataError(
-                f"{root} has no folder for {options.purpose}: to use {splits[0]}, pass {root / splits[0]} as the data"
-            )
-        return _from_folder(MediaFolder(root / split, media.video), options, vocabulary)
+    splits = split_folders(root, media.video)
+    if splits and not all(map(vocabulary.knows, splits)):
+        return _from_folder(MediaFolder(_only_split(root, splits, options.purpose), media.video), options, vocabulary)
     if options.purpose == "training" and (lists := usual_lists(media, "validation", options.encoding)):
         return _from_a_validation_list(_only_list(root, lists), media, options)
-    return _from_class_folders(media)
+    inner = wrapped_folder(root, media.video)
+    if inner and not inner.name.isdecimal() and not vocabulary.knows(inner.name):
+        return _from_folder(MediaFolder(inner, media.video), options, vocabulary)
+    rows = _from_class_folders(media, options.purpose)
+    if options.purpose == "validation" and (lists := usual_lists(media, "training", options.encoding)):
+        rows.notes.append(f"there is no validation list, so the files in {lists[0].name} are among these")
+    return rows
+
+
+def _only_split(root: Path, splits: list[str], purpose: Purpose) -> Path:
+    found = splits_for(purpose, splits)
+    if len(found) != 1:
+        example = root / (found or splits)[0]
+        amount = "several folders" if found else "no folder"
+        raise DataError(f"{root} has {amount} for {purpose} ({some(splits)}): pass one as the data, such as {example}")
+    return root / found[0]
 
 
 def _only_list(root: Path, lists: list[Path]) -> Path:
@@ -122,7 +143,7 @@ def _from_a_validation_list(path: Path, media: MediaFolder, options: DataOptions
     return replace(rows, notes=[*rows.notes, f"{path.name} is the only list, so it is what is trained on"])
 
 
-def _from_class_folders(media: MediaFolder) -> Rows:
+def _from_class_folders(media: MediaFolder, purpose: Purpose) -> Rows:
     root = media.root
     left_out = LeftOut()
     samples = sorted(walk_media(root, media.video, left_out))
@@ -132,8 +153,9 @@ def _from_class_folders(media: MediaFolder) -> Rows:
     files = [file for file in samples if "/" in file]
     if not files:
         raise DataError(f"{root} has {kind} but no class folders: name their list with --labels")
+    files, notes = _within_class_folders(files, purpose)
     folders = [composed(file.partition("/")[0]) for file in files]
-    notes = left_out.notes(media.video)
+    notes += left_out.notes(media.video)
     if loose := [file for file in samples if "/" not in file]:
         notes.insert(0, f"{len(loose):,} {kind} outside the class folders were left out: {some(loose, 3)}")
 
@@ -150,6 +172,20 @@ def _from_class_folders(media: MediaFolder) -> Rows:
         labelled_by_folders=True,
         notes=notes,
     )
+
+
+def _within_class_folders(files: list[str], purpose: Purpose) -> tuple[list[str], list[str]]:
+    """The files to take, and notes, where each class folder has the same subfolders: splits, or the true classes."""
+    if not all(file.count("/") > 1 for file in files):
+        return files, []
+    pairs = {(file.split("/")[0], file.split("/")[1]) for file in files}
+    subfolders = sorted({subfolder for _, subfolder in pairs})
+    if len(subfolders) > 1 and all(map(is_split, subfolders)) and (wanted := splits_for(purpose, subfolders)):
+        kept = [file for file in files if file.split("/")[1] in wanted]
+        return kept, [f"only each class's {some(wanted)} was read: {len(kept):,} of the {len(files):,} files"]
+    if 1 < len(subfolders) < len(pairs) == len(subfolders) * len({folder for folder, _ in pairs}):
+        return files, [f"each class folder holds {some(subfolders, 3)}: if those are the classes, pass one as the data"]
+    return files, []
 
 
 def _from_list(path: Path, media: MediaFolder, options: DataOptions, apart: bool) -> Rows:
@@ -170,10 +206,14 @@ def _from_list(path: Path, media: MediaFolder, options: DataOptions, apart: bool
         raise DataError(f"none of the {len(distinct):,} files in {path}, such as {names[0]}, is in {media.root}{hint}")
     moved = {name: found for name, found in zip(distinct, located, strict=True) if found and found != name}
 
+    is_a_guess = options.encoding is None and not file.encoding.startswith(("utf", "ascii"))
+    if is_a_guess and not all(map(str.isascii, missing)):
+        location_notes.append(f"files are missing whose names were read as {file.encoding}: --encoding names another")
+
     def error_at(row: int, what: str) -> DataError:
         if labelled_by_folders:
             what = f"this is an unlabelled list, and the file's folder gives no label either: {what}"
-        if not what.isascii() and options.encoding is None and not file.encoding.startswith(("utf", "ascii")):
+        if is_a_guess and not what.isascii():
             what += f"; it was read as {file.encoding}, and --encoding names another"
         return table.error(row, what)
 
@@ -187,6 +227,7 @@ def _from_list(path: Path, media: MediaFolder, options: DataOptions, apart: bool
         labelled_by_folders=labelled_by_folders,
         table=table,
         encoding=file.encoding,
+        encoding_is_a_guess=is_a_guess,
         by_position=not table.files,
         missing=missing,
         only_present=apart and 2 * len(missing) > len(distinct) and all(map(public_id, distinct)),
@@ -197,16 +238,19 @@ def _from_list(path: Path, media: MediaFolder, options: DataOptions, apart: bool
 def _keep_the_split(table: Table, options: DataOptions) -> None:
     """Of a list that holds the rows of several."""
     splits = list(dict.fromkeys(table.splits))
-    if len(splits) < 2 or not any(map(is_split, splits)):
+    wanted = splits_for(options.purpose, splits)
+    if wanted == splits:
         return
-    wanted = split_for(options.purpose, splits)
-    if wanted is None:
+    if options.columns or len(splits) == 1 or not any(map(is_split, splits)):
+        table.notes.append(f"all rows were read for {options.purpose}, and their splits are {some(splits)}")
+        return
+    if not wanted:
         raise DataError(
             f"{table.path} has the splits {some(splits)}, and none for {options.purpose}: "
             "to take all its rows, name the columns of files and labels with --columns"
         )
-    rows = [row for row, split in enumerate(table.splits) if split.lower() == wanted.lower()]
-    table.notes.append(f"only the split {wanted!r} was read: {len(rows):,} of the {len(table.splits):,} rows")
+    rows = [row for row, split in enumerate(table.splits) if split in wanted]
+    table.notes.append(f"only the split {some(wanted)} was read: {len(rows):,} of the {len(table.splits):,} rows")
     table.keep(rows)
 
 

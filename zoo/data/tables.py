@@ -18,7 +18,16 @@ from zoo.data.cells import (
     likeliest_separator,
     split,
 )
-from zoo.data.columns import Columns, best_at_naming_files, chosen_columns, columns_under, has_headings, is_header
+from zoo.data.columns import (
+    Columns,
+    best_at_naming_files,
+    chosen_columns,
+    columns_under,
+    has_headings,
+    is_header,
+    is_label_heading,
+    split_names,
+)
 from zoo.data.locate import MediaFolder
 from zoo.data.media import DataError
 from zoo.data.text import TextFile
@@ -127,7 +136,13 @@ class _Parser:
         else:
             columns = columns_under(self._path, header, sample[first:], self._media)
         table = self._start(place, first)
+        if not self._wanted_columns and columns.labels and not is_label_heading(header[columns.labels[0]]):
+            table.notes.append(
+                f"{header[columns.labels[0]]!r} is the only other column, so it was taken for the labels"
+            )
         _fill(table, columns, len(header), split(self._lines[first:], separator))
+        if columns.split is not None:
+            table.splits = split_names(header[columns.split], table.splits)
         table.columns = _describe(columns, [repr(heading) for heading in header], separator)
         return table
 

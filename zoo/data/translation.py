@@ -9,12 +9,10 @@ from checkpoints.checkpoint import Array
 from checkpoints.errors import some
 from zoo.data.class_files import ClassFile
 from zoo.data.clues import ClassFolders, Clue, known_images
-from zoo.data.labels import LabelError, Vocabulary, without_case_or_spacing
+from zoo.data.labels import LabelError, Vocabulary
 from zoo.data.media import DataError
 from zoo.data.numberings import Numbers, contradiction, numbers_among
 from zoo.data.rows import Rows
-
-_BACKGROUNDS = ("background", "dummy", "none", "unknown", "other")
 
 
 @dataclass
@@ -32,8 +30,10 @@ def translate(rows: Rows, vocabulary: Vocabulary, numbering: str) -> Translation
     columns = sorted(rows.labels, key=lambda column: bool(numbers_among(column[:1])))
     first = _translate_column(rows, columns[0], vocabulary, numbering, [])
     for column in columns[1:]:
-        first_rows = dict(zip(reversed(column), reversed(first.indices.tolist()), strict=True))
-        clues = [Clue(label, index, "the other column of labels") for label, index in first_rows.items()]
+        classes = dict(zip(column, first.indices.tolist(), strict=True))
+        clues = [
+            Clue(label, index, "the other column", "choose one with --columns") for label, index in classes.items()
+        ]
         other = _translate_column(rows, column, vocabulary, numbering, clues)
         differing = np.flatnonzero(other.indices != first.indices)
         if differing.size:
@@ -103,18 +103,28 @@ def _class_file(
     class_file = rows.class_file or only_class_file_beside(rows)
     if class_file is None:
         return None
-    if class_file is not rows.class_file and not any(map(vocabulary.knows, class_file.names.values())):
+    class_file = class_file.without_heading(vocabulary)
+    if rows.class_file is None and _has_other_names(class_file, vocabulary):
         if numbering == "auto" and not all(map(vocabulary.exact, labels)):
             raise DataError(
                 f"{class_file.path} names the classes {some(list(class_file.names.values()), 3)}, and the model's are "
                 f"{vocabulary.examples()}: if the labels are the model's own numbers, pass --numbering zero-based"
             )
-        notes.append(f"{class_file.path} was not used, since it names none of the model's classes")
+        notes.append(f"{class_file.path} was not used, since its names are not the model's")
         return None
-    class_file = class_file.without_heading(vocabulary)
     if numbering != "zero-based":
         _refuse_titles(class_file, vocabulary)
     return class_file
+
+
+def _has_other_names(class_file: ClassFile, vocabulary: Vocabulary) -> bool:
+    """Whether some are unknown to the model, and the rest stand where it has them, so that the file adds nothing."""
+    names = list(class_file.names.values())
+    known = {place: name for place, name in enumerate(names) if vocabulary.knows(name)}
+    goes_on_beyond_the_model = len(known) == len(vocabulary.classes)
+    if len(known) == len(names) or goes_on_beyond_the_model:
+        return False
+    return all(place in vocabulary.candidates(name) for place, name in known.items())
 
 
 def only_class_file_beside(rows: Rows) -> ClassFile | None:
@@ -132,7 +142,7 @@ def _refuse_titles(class_file: ClassFile, vocabulary: Vocabulary) -> None:
     names = list(class_file.names.values())
     known = list(map(vocabulary.knows, names))
     only_the_top_is_unknown = any(known) and not known[0] and known == sorted(known)
-    if class_file.may_have_titles and only_the_top_is_unknown and without_case_or_spacing(names[0]) not in _BACKGROUNDS:
+    if class_file.may_have_titles and only_the_top_is_unknown and not class_file.starts_with_the_background:
         raise DataError(
             f"{class_file.path} starts with {names[0]!r}, which is no class of the model: if it is a title, remove it; "
             "if it is class 0, pass --numbering zero-based"

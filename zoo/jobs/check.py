@@ -33,6 +33,7 @@ from zoo.evaluation.metrics import MeasuredAccuracy, summarise
 from zoo.evaluation.scoring import owning_for_scores, score
 from zoo.evaluation.smoke import judge_by_smoke_photos
 from zoo.reports.folder import choose_folder
+from zoo.reports.ownership import refuse_other_weights
 from zoo.runtime.known_answer import known_answer_agreement, probe_input
 from zoo.runtime.runners import RemoteRunner, open_runner
 from zoo.runtime.session import Session, SessionOptions, open_session
@@ -136,6 +137,7 @@ def check(
 
         samples = dataset or smoke_sample(card, Path(scratch))
         setup = session.describe()
+        refuse_other_weights(path, "check", setup.weights)
         scores = score(session, setup, samples, folder, Cluster(), progress)
         assert scores is not None
         table = scores.table

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from checkpoints.card import Card, load_card
-from zoo.data.dataset import read_data
+from zoo.data.dataset import Dataset, read_data, read_held_out
 from zoo.data.options import DataOptions
 from zoo.data.reading import Reading
 from zoo.training.recipe import TrainingRecipe, read_recipe
@@ -58,17 +58,18 @@ def dry_run(
     card = load_card(card)
     options = DataOptions(data, labels, classes, numbering, encoding, columns)
     if not training:
-        return DryRun(_reading(options, card))
+        return DryRun(_reading(read_data(options, card)))
     options = replace(options, purpose="training")
     trained = trained_card(card, TrainingRecipe.model_validate(read_recipe(recipe, settings or {})), options)
+    dataset = read_data(options, trained)
+    held_out = read_held_out(options.held_out(validation), trained, dataset) if validation else None
     return DryRun(
-        reading=_reading(options, trained),
-        held_out_reading=_reading(options.held_out(validation), trained) if validation else None,
+        reading=_reading(dataset),
+        held_out_reading=held_out.reading if held_out else None,
         new_classes=None if trained.classes == card.classes else list(trained.classes),
     )
 
 
-def _reading(options: DataOptions, card: Card) -> Reading:
-    reading = read_data(options, card).reading
-    assert reading is not None
-    return reading
+def _reading(dataset: Dataset) -> Reading:
+    assert dataset.reading is not None
+    return dataset.reading

@@ -24,6 +24,7 @@ from zoo.evaluation.metrics import MeasuredAccuracy, summarise
 from zoo.evaluation.rerun import ScoredRun
 from zoo.evaluation.scoring import Scores, owning_for_scores, score
 from zoo.reports.folder import RunFolder, choose_folder
+from zoo.reports.ownership import refuse_other_weights
 from zoo.reports.runs import Run, read_run
 from zoo.runtime.runners import DEFAULT_RUNNER
 from zoo.runtime.session import SessionOptions, open_session
@@ -114,7 +115,7 @@ def validate(
         margin: The loss of top-1 to accept against `expect` or `baseline`, as a fraction.
         max_skipped: The share of unreadable files above which the run fails.
         out: The run folder. By default a new one under runs/.
-        resume: Go on with an unfinished run in `out`. False starts afresh, also over another card's run.
+        resume: Go on with an unfinished run in `out`. False starts afresh, also over another model's run.
         progress: Hears of the download and of each batch.
 
     Returns:
@@ -157,10 +158,12 @@ def run_validation(plan: ValidationPlan, progress: Progress = silent) -> Validat
         session = resources.enter_context(open_session(plan.card, options, progress))
         cluster.connect(session.device)
         folder = RunFolder(cluster.from_first(path) if plan.out is None else path, "validate")
-        if not plan.resume:
+        setup = session.describe(cluster.size)
+        if plan.resume:
+            refuse_other_weights(folder.path, "validate", setup.weights)
+        else:
             discard_journal(folder.path)
             cluster.gather(None)  # no process starts a new journal while another removes the old
-        setup = session.describe(cluster.size)
         scores = score(session, setup, dataset, folder, cluster, progress)
         result = None
         if scores is not None:

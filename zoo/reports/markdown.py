@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 def as_text(text: str) -> str:
     """An underscore inside a word and the bracket of an interval mean nothing to Markdown, and are left."""
     one_line = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
-    escaped = re.sub(r"([|<>*\\`&~$]|\](?=[(\[:])|(?<![^\W_])_|^[#+=]|^-(?=[ -]))", r"\\\1", one_line)
+    escaped = re.sub(r"([|<>*\\`&~$]|\](?=[(\[:])|(?<![^\W_])_|^[#+]|^-(?=[ -]))", r"\\\1", one_line)
     return re.sub(r"^(\d+)([.)] )", r"\1\\\2", escaped)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from checkpoints.download import digest
 from checkpoints.errors import ZooError
+from zoo.reports.setups import WeightsFile
 
 RESULT = "result.json"
 _MAX_RESULT_BYTES = 1 << 30
@@ -21,6 +22,8 @@ class EarlierRun:
 
     job: str
     card: str | None
+    weights: dict[str, str] | None
+    """Their path and SHA-256, for a run that scored some."""
     files: dict[str, str] | None
     """The SHA-256 of each of its other files. None for a run of release 0.1, which did not list them."""
 
@@ -38,7 +41,9 @@ def earlier_run(folder: Path) -> EarlierRun | None:
             result = json.loads(path.read_bytes())
             if isinstance(result["format_version"], int) and "software" in result["environment"]:
                 card = result["setup"].get("card", {}).get("name")
-                return EarlierRun(str(result["job"]), card, dict(result["files"]) if "files" in result else None)
+                weights = result["setup"].get("weights")
+                files = dict(result["files"]) if "files" in result else None
+                return EarlierRun(str(result["job"]), card, dict(weights) if weights else None, files)
     return None
 
 
@@ -48,11 +53,24 @@ def refuse_other_jobs(folder: Path, job: str, card: str | None) -> None:
     if earlier and earlier.job != job:
         raise ZooError(f"{folder} holds a run of `zoo {earlier.job}`: name another --out")
     if earlier and card and earlier.card not in (None, card):
-        replace = ", or pass --restart to replace it" if job == "validate" else ""
-        raise ZooError(f"{folder} holds a run of {earlier.card}, not of {card}: name another --out{replace}")
+        raise _holds_another_model(folder, job, earlier.card, card)
     for name, jobs in _UNFINISHED.items():
         if job not in jobs and (folder / name).exists():
             raise ZooError(f"{folder} holds {name}, as an unfinished `zoo {jobs[0]}` does: name another --out")
+
+
+def refuse_other_weights(folder: Path, job: str, weights: WeightsFile | None) -> None:
+    """Two models may share a name. A file that has moved is the same model, and so is one that was trained further."""
+    earlier = earlier_run(folder)
+    if earlier and earlier.weights and weights:
+        path = earlier.weights.get("path")
+        if path != str(weights.path) and earlier.weights.get("sha256") != weights.sha256:
+            raise _holds_another_model(folder, job, str(path), str(weights.path))
+
+
+def _holds_another_model(folder: Path, job: str, found: str, wanted: str) -> ZooError:
+    replace = ", or pass --restart to replace it" if job == "validate" else ""
+    return ZooError(f"{folder} holds a run of {found}, not of {wanted}: name another --out{replace}")
 
 
 def refuse_foreign_files(folder: Path, names: Iterable[str]) -> None:

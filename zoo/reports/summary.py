@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 from zoo.core.verdicts import Verdict
 from zoo.reports import markdown
 
-# By these first words a later run knows that it may replace the file.
-JUNIT_START = "<?xml version='1.0' encoding='utf-8'?>\n<testsuites name=\"paddle-zoo\""
-MARKDOWN_START = "<!-- paddle-zoo -->\n"
+# By how a file starts and ends, a later run knows that it may replace it.
+JUNIT_MARKS = ("<?xml version='1.0' encoding='utf-8'?>\n<testsuites name=\"paddle-zoo\"", "</testsuites>\n")
+MARKDOWN_MARKS = ("<!-- paddle-zoo -->\n", "\n<!-- /paddle-zoo -->\n")
 # What makes the command exit with another code than 0 is never green.
 _ELEMENTS = {"fail": "failure", "no-go": "failure", "inconclusive": "error", "error": "error"}
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
@@ -48,7 +48,8 @@ def as_markdown(command: str, summary: Summary) -> str:
     for rows in summary.tables:
         if len(rows) > 1:
             lines += markdown.table(rows)
-    return MARKDOWN_START + "\n".join([*lines, *markdown.bullets(summary.notes)])
+    start, end = MARKDOWN_MARKS
+    return start + "\n".join([*lines, *markdown.bullets(summary.notes)]) + end
 
 
 def as_junit(command: str, summary: Summary) -> str:

@@ -1,9 +1,10 @@
 """The card and the weights with which a new run starts."""
 
 import fnmatch
+import re
 from pathlib import Path
 
-from checkpoints.card import Card, parse_record
+from checkpoints.card import NAME_PATTERN, Card
 from checkpoints.errors import ZooError
 from checkpoints.loading import load_weights
 from checkpoints.progress import Progress
@@ -20,6 +21,8 @@ from zoo.training.step import Snapshot
 
 def trained_card(origin: Card, recipe: TrainingRecipe, data: DataOptions, name: str | None = None) -> Card:
     """The card of what the run will make: the data's classes, and no claims."""
+    if name is not None and not re.fullmatch(NAME_PATTERN, name):
+        raise ZooError(f"--name takes up to 100 letters, digits and _.- with a letter or digit first, not {name!r}")
     vocabulary = Vocabulary(origin.class_table)
     rows = read_rows(data, vocabulary, origin.recipe.is_video)
     classes = origin.classes
@@ -37,7 +40,7 @@ def trained_card(origin: Card, recipe: TrainingRecipe, data: DataOptions, name: 
         "known_answer": None,
         "scheme": None,
     }
-    return parse_record(Card, dict(origin) | changes, "the trained model's card")
+    return origin.model_copy(update=changes)
 
 
 def trained_name(origin: Card) -> str:

@@ -50,12 +50,28 @@ def test_a_refusal_leaves_no_earlier_pass(runs):
     zoo("compare", run, run, "--margin", 1, "--junit", "j.xml")
     refusal("compare", run, "nowhere", "--junit", "j.xml")
     assert "does not exist" in ElementTree.parse("j.xml").find(".//error").text
+    zoo("compare", run, run, "--margin", 1, "--junit", "j.xml")
+    Path("mine.md").write_text("mine")
+    refusal("compare", run, run, "--junit", "j.xml", "--markdown", "mine.md")
+    assert "mine.md would be replaced" in ElementTree.parse("j.xml").find(".//error").text
 
 
 def test_a_users_own_file_is_not_replaced():
     Path("README.md").write_text("mine")
-    assert "no `zoo` command wrote it" in refusal("doctor", "--markdown", "README.md")
+    assert "would be replaced" in refusal("doctor", "--markdown", "README.md")
     assert Path("README.md").read_text() == "mine"
+
+
+def test_a_report_that_was_added_to_stays_and_a_step_summary_grows(monkeypatch):
+    zoo("doctor", "--markdown", "m.md")
+    zoo("doctor", "--markdown", "m.md")
+    text = Path("m.md").read_text() + "my remarks\n"
+    Path("m.md").write_text(text)
+    assert "would be replaced" in refusal("doctor", "--markdown", "m.md")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "m.md")
+    zoo("doctor", "--markdown", "m.md")
+    assert Path("m.md").read_text().startswith(text)
+    assert Path("m.md").read_text().count("### zoo doctor") == 2
 
 
 @pytest.mark.slow

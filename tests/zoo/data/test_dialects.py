@@ -18,6 +18,7 @@ from zoo.training.recipe import TrainingRecipe
 from zoo.training.start import trained_card
 
 DATA_SETS = int(os.environ.get("ZOO_TEST_DATA_SETS", 600))
+LEGACY_ENCODINGS = {"cp1252": "ô", "gbk": "苹果香蕉橙子狗"}  # 猫 in GBK is also UTF-8, for è
 FAMILIES = [
     ["ant", "bee", "big cat", "Dog", "sea_lion"],
     ["C", "C++", "C#", "F#", "Objective-C"],
@@ -125,7 +126,8 @@ def as_line(row, separator):
 
 def save(path, lines, draw):
     text = draw.choice(["\n", "\r\n"]).join(lines) + "\n"
-    path.write_bytes(text.encode(draw.choice(["utf-8", "utf-8", "utf-8-sig", "utf-16"])))
+    legacy = [name for name, letters in LEGACY_ENCODINGS.items() if all(c.isascii() or c in letters for c in text)]
+    path.write_bytes(text.encode(draw.choice(["utf-8", "utf-8", "utf-8-sig", "utf-16", *legacy])))
 
 
 def classes_by_file(written, training):
@@ -135,6 +137,9 @@ def classes_by_file(written, training):
         options = replace(options, purpose="training")
         card = trained_card(untrained_card("bcdefghijklmnopqrstuvwxyz"), TrainingRecipe(), options)
     dataset = read_data(options, card)
+    if dataset.reading.missing:  # they count as skipped, which fails a run
+        assert any("--encoding" in note for note in dataset.notes)
+        raise DataError("names were garbled, and a note says so")
     return {file: card.classes[index] for file, index in zip(dataset.files, dataset.labels, strict=True)}
 
 

@@ -145,6 +145,98 @@ def test_folders_of_splits():
     assert trained_on("vehicles")[0] == ["bus", "train"]
 
 
+@pytest.mark.parametrize(("train", "other"), [("train", "eval"), ("seg_train", "seg_test"), ("Train", "samples")])
+def test_splits_under_other_names(train, other):
+    touch(*(f"root/{split}/{name}/a.jpg" for split in (train, other) for name in ("rose", "tulip")))
+    assert trained_on("root") == (["rose", "tulip"], [0, 1])
+    assert zoo.dry_run(untrained_card(), "root", training=True).reading.source.name == train
+
+
+def test_folders_that_an_archive_wrapped():
+    touch(*(f"d/seg_{split}/seg_{split}/{name}/{split}.jpg" for split in ("train", "test") for name in ("bee", "cat")))
+    read = zoo.dry_run(untrained_card(), "d", training=True, validation="d")
+    assert [row.file for row in read.reading.first_rows] == ["bee/train.jpg", "cat/train.jpg"]
+    assert [row.file for row in read.held_out_reading.first_rows] == ["bee/test.jpg", "cat/test.jpg"]
+
+
+def test_a_json_list_with_a_key_that_only_some_entries_have():
+    touch("d/a.jpg", "d/b.jpg")
+    Path("d/l.json").write_text(
+        '[{"file": "a.jpg", "label": "cat", "remarks": "x"}, {"file": "b.jpg", "label": "ant"}]'
+    )
+    assert labels_of("d/l.json") == [2, 0]
+
+
+def test_splits_inside_the_class_folders():
+    touch("d/ant/train/a.jpg", "d/ant/train/b.jpg", "d/ant/val/c.jpg", "d/bee/train/a.jpg", "d/bee/val/b.jpg")
+    assert (trained_on("d")[1], labels_of("d")) == ([0, 0, 1], [0, 1])
+
+
+def test_a_test_list_beside_a_training_list_is_held_out():
+    write_list("ant/a.jpg 0\nbee/a.jpg 1\n", "d/train.txt")
+    assert "the files in train.txt are among these" in zoo.dry_run(untrained_card(), "d").reading.notes[0]
+    write_list("bee/b.jpg 1\n", "d/test.txt")
+    assert labels_of("d") == [1]
+
+
+def test_held_out_numbers_mean_what_those_of_the_training_data_do():
+    card = untrained_card(CLASSES[:3])
+    write_list("a.jpg 1\nb.jpg 2\nc.jpg 3\n", "d/train.txt")
+    write_list("d.jpg 1\ne.jpg 2\n", "d/val.txt")
+    with pytest.raises(DataError, match="--numbering one-based to read both alike"):
+        zoo.dry_run(card, "d", training=True, validation="d")
+    Path("d/label.txt").write_text("1 cat\n2 bee\n3 ant\n")
+    held_out = zoo.dry_run(card, "d", training=True, validation=write_list("a.jpg 1\n", "e/v.txt")).held_out_reading
+    assert held_out.first_rows[0].name == "cat"
+
+
+def test_numbered_folders_do_not_outweigh_exact_names():
+    with pytest.raises(DataError, match="--numbering names"):
+        labels_of(write_list("0/a.jpg 1\n1/c.jpg 2\n"), ("0", "1", "2"))
+
+
+def test_a_class_file_that_keeps_0_for_the_background():
+    Path("c.txt").write_text("0 background\n1 ant\n2 bee\n3 cat\n")
+    listing = write_list("a.jpg 2\nb.jpg 3\n")
+    assert (
+        labels_of(listing, class_file="c.txt")
+        == labels_of(listing, class_file="c.txt", numbering="one-based")
+        == [1, 2]
+    )
+
+
+def test_a_class_file_beside_the_data_with_a_name_of_its_own():
+    listing = write_list("a.jpg 0\nb.jpg 2\n")
+    Path("d/label.txt").write_text("0 ant\n1 bee\n2 house cat\n")
+    with pytest.raises(DataError, match="pass --numbering zero-based"):
+        labels_of(listing)
+    assert labels_of(listing, numbering="zero-based") == [0, 2]
+
+
+def test_a_heading_is_not_learnt_as_a_class():
+    listing = write_list("a.jpg 0\nb.jpg 1\nc.jpg 2\n")
+    Path("d/classes.txt").write_text("name\nrose\ntulip\n")
+    with pytest.raises(DataError, match="if that is a heading"):
+        trained_on(listing)
+
+
+@pytest.mark.parametrize("names", [("猫", "狗"), ("合格", "不合格"), ("男", "女"), ("苹果", "香蕉")])
+def test_a_few_chinese_names_in_a_long_list_are_not_learnt_garbled(names):
+    listing = write_list("".join(f"images/image_{n:05}.jpg {names[n % 2]}\n" for n in range(300)), encoding="gbk")
+    try:
+        assert set(trained_on(listing)[0]) == set(names)
+    except DataError as error:
+        assert "--encoding" in str(error)
+    assert set(trained_on(listing, encoding="gbk")[0]) == set(names)
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("\ufeffa.jpg 会", "utf-16-be"), ("a.jpg 会\r\n\x1a", "utf-8")])
+def test_the_byte_that_ends_a_dos_file(text, encoding):
+    touch("d/a.jpg")
+    Path("d/list.txt").write_bytes(text.encode(encoding))
+    assert labels_of("d/list.txt", ("x", "会")) == [1]
+
+
 def test_a_validation_list_is_trained_on_only_if_there_is_nothing_else():
     write_list("a.jpg 0\nb.jpg 1\n", "d/val.txt")
     assert trained_on("d") == (["0", "1"], [0, 1])
@@ -158,6 +250,9 @@ def test_a_column_of_splits():
     assert trained_on(listing) == (None, [0, 2])
     assert labels_of(listing) == [1]
     assert labels_of(listing, columns="file,label") == [0, 1, 2]
+    assert labels_of(write_list("path,label,is_valid\na.jpg,ant,False\nb.jpg,bee,True\n")) == [1]
+    unknown = zoo.dry_run(untrained_card(), write_list("file,label,split\na.jpg,ant,0\nb.jpg,bee,1\n")).reading
+    assert unknown.notes == ["all rows were read for validation, and their splits are 0, 1"]
 
 
 @pytest.mark.parametrize("ending", [".heic", ".avif", ".dng"])

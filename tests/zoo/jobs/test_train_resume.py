@@ -88,6 +88,13 @@ def test_a_users_own_best_checkpoint_stays(tiny, photos):
         zoo.train(tiny, photos, "run", validation=photos, resume=True)
 
 
+def test_a_card_that_was_edited_stays(tiny, photos):
+    card = zoo.train(tiny, photos, "run", settings=SHORT).card
+    card.write_text(card.read_text().replace('"unknown"', '"MIT"'))
+    with pytest.raises(zoo.ZooError, match=r"card\.toml would be replaced"):
+        zoo.train(tiny, photos, "run", resume=True)
+
+
 def test_a_name_that_no_card_can_have(tiny, photos):
-    with pytest.raises(zoo.ZooError, match="card: name:"):
+    with pytest.raises(zoo.ZooError, match="--name takes up to 100 letters"):
         zoo.train(tiny, photos, "run", name="../birds")

@@ -71,6 +71,7 @@ def test_another_jobs_result_stays(tiny, photos, finished, run, tmp_path):
         (lambda: zoo.train(tiny, photos, run), "holds a run of `zoo validate`"),
         (lambda: zoo.check(tiny, out=run), "holds a run of `zoo validate`"),
         (lambda: zoo.validate(other, photos, out=run), "holds a run of tiny, not of other.*--restart"),
+        (lambda: zoo.validate(tiny, photos, weights=other.source.path, out=run), "not of .*other.safetensors"),
     ):
         with pytest.raises(zoo.ZooError, match=message):
             job()

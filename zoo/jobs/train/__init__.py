@@ -11,7 +11,7 @@ from checkpoints.progress import Progress, silent
 from serving.devices import Device, find_device, prepare_device
 from zoo.core.cluster import Cluster
 from zoo.core.limits import check_batch_fits, check_range
-from zoo.data.dataset import Dataset, read_data
+from zoo.data.dataset import Dataset, read_data, read_held_out
 from zoo.data.loaders import check_loader
 from zoo.data.options import DataOptions
 from zoo.jobs.train.held_out import HeldOut, usual_interval
@@ -177,7 +177,15 @@ def _stored_state(folder: Path, keeps_the_best: bool) -> State | None:
     for path in (folder / name for name in must_be_free):
         if path.exists() or path.is_symlink():
             raise foreign(path)
+    if stored:
+        for path in (folder / name for name in [CARD, *([BEST_CARD] if keeps_the_best else [])]):
+            if path.is_file() and _was_edited(path, stored.card):
+                raise foreign(path)
     return stored
+
+
+def _was_edited(card_file: Path, written: Card) -> bool:
+    return load_card(card_file).model_copy(update={"source": written.source}) != written
 
 
 def _fresh(plan: _TrainingPlan, device: Device, cluster: Cluster, progress: Progress) -> _Start:
@@ -185,7 +193,7 @@ def _fresh(plan: _TrainingPlan, device: Device, cluster: Cluster, progress: Prog
     chosen = TrainingRecipe.model_validate(request.recipe_keys)
     card = trained_card(request.origin, chosen, plan.data, request.name)
     dataset = read_data(plan.data, card)
-    held_out = read_data(plan.held_out, card) if plan.held_out else None
+    held_out = read_held_out(plan.held_out, card, dataset) if plan.held_out else None
     recipe = _settle(chosen, request.origin, card, dataset, device, cluster)
     state = State(
         step=0,
@@ -203,9 +211,15 @@ def _resumed(stored: State, plan: _TrainingPlan, device: Device, cluster: Cluste
     folder = plan.loop.folder
     notes = require_same_model(stored, plan.request, folder)
     dataset = read_data(plan.data, stored.card)
-    held_out = read_data(plan.held_out, stored.card) if plan.held_out else None
+    held_out = read_held_out(plan.held_out, stored.card, dataset) if plan.held_out else None
     require_same_data(stored, dataset.digest(), held_out.digest() if held_out else None, cluster.size, folder)
     recipe = _settle(resumed_recipe(stored, plan.request), plan.request.origin, stored.card, dataset, device, cluster)
+    if stored.scores and held_out is None:
+        notes.append(
+            "without --val the new steps are not scored, so the best checkpoint is the best of the earlier ones"
+        )
+    if (recipe.steps or 0) < stored.step:
+        notes.append(f"the run had done {stored.step:,} steps already, which is more than were asked for")
     return _Start(replace(stored, recipe=recipe), dataset, held_out, notes)
 
 
@@ -255,7 +269,7 @@ def _report(
         loss=float(metrics.loss.iloc[-1]) if len(metrics) else None,
         samples_per_second=speed.samples_per_second if speed else None,
         data_wait=speed.data_wait if speed else None,
-        top1_before=scores[outcome.resumed] if start.held_out else None,
+        top1_before=scores[min(scores)] if start.held_out else None,
         top1_after=top1_after,
         skipped=outcome.skipped,
         notes=notes,

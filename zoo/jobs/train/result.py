@@ -31,7 +31,7 @@ class Training:
     """The share of the time that was spent waiting for data. Both leave out the first step."""
     top1_before: float | None
     top1_after: float | None
-    """On the held-out data, as `validate` counts it. Both are None without such data."""
+    """The first and the last score on the held-out data, as `validate` counts it. None without such data."""
     skipped: dict[str, str]
     """The training files that could not be read, with the reasons."""
     notes: list[str]
