@@ -13,11 +13,13 @@ from checkpoints.checkpoint import Array
 from checkpoints.classes import Classes
 from checkpoints.errors import some
 from zoo.data.labels import Vocabulary
+from zoo.data.list_rows import without_names
 from zoo.data.locate import stem
 from zoo.data.media import DataError
 from zoo.data.options import DataOptions
 from zoo.data.reading import Reading, ReadRow
-from zoo.data.rows import Rows, read_rows, without_names
+from zoo.data.rows import Rows
+from zoo.data.sources import read_rows
 from zoo.data.splits import published_split
 from zoo.data.tables import Table
 from zoo.data.translation import translate

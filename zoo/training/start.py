@@ -14,7 +14,7 @@ from zoo.data.labels import Vocabulary
 from zoo.data.media import DataError
 from zoo.data.options import DataOptions
 from zoo.data.own_classes import are_known, own_classes
-from zoo.data.rows import read_rows
+from zoo.data.sources import read_rows
 from zoo.training.recipe import TrainingRecipe
 from zoo.training.step import Snapshot
 

@@ -1,0 +1,108 @@
+"""The rows of a list, with its files found on disk."""
+
+from pathlib import Path
+
+from checkpoints.errors import some
+from zoo.data.json_lists import is_json_list, parse_json_list
+from zoo.data.labels import composed
+from zoo.data.layout import (
+    is_split,
+    splits_for,
+)
+from zoo.data.locate import MediaFolder, locate, public_id, tidy
+from zoo.data.media import DataError
+from zoo.data.options import DataOptions
+from zoo.data.rows import Rows
+from zoo.data.splits import IMAGENET_VAL_IMAGES, imagenet_val_name
+from zoo.data.tables import Table, parse_table
+from zoo.data.text import read_text
+
+
+def rows_of_list(path: Path, media: MediaFolder, options: DataOptions, apart: bool) -> Rows:
+    """`apart` says that the user named the folder and the list separately."""
+    file = read_text(path, options.encoding)
+    parse = parse_json_list if is_json_list(file) else parse_table
+    table = parse(file, media, options.columns)
+    _keep_the_split(table, options)
+    names = list(map(tidy, table.files)) or _files_by_position(table)
+    labelled_by_folders = not table.labels
+    labels = [_folders_of(names, table)] if labelled_by_folders else table.labels
+
+    distinct = list(dict.fromkeys(names))
+    located, location_notes = locate(media, distinct, apart)
+    missing = frozenset(name for name, found in zip(distinct, located, strict=True) if found is None)
+    if len(missing) == len(distinct):
+        hint = "" if apart else "; if the media lie elsewhere, pass their folder as --data and the list as --labels"
+        raise DataError(f"none of the {len(distinct):,} files in {path}, such as {names[0]}, is in {media.root}{hint}")
+    moved = {name: found for name, found in zip(distinct, located, strict=True) if found and found != name}
+
+    is_a_guess = options.encoding is None and not file.encoding.startswith(("utf", "ascii"))
+    if is_a_guess and not all(map(str.isascii, missing)):
+        location_notes.append(f"files are missing whose names were read as {file.encoding}: --encoding names another")
+
+    def error_at(row: int, what: str) -> DataError:
+        if labelled_by_folders:
+            what = f"this is an unlabelled list, and the file's folder gives no label either: {what}"
+        if is_a_guess and not what.isascii():
+            what += f"; it was read as {file.encoding}, and --encoding names another"
+        return table.error(row, what)
+
+    return Rows(
+        root=media.root,
+        source=path,
+        files=[moved.get(name, name) for name in names] if moved else names,
+        labels=[column if all(map(str.isascii, column)) else list(map(composed, column)) for column in labels],
+        error_at=error_at,
+        columns=table.columns + ("; each file's folder is its class" if labelled_by_folders else ""),
+        labelled_by_folders=labelled_by_folders,
+        table=table,
+        encoding=file.encoding,
+        encoding_is_a_guess=is_a_guess,
+        by_position=not table.files,
+        missing=missing,
+        only_present=apart and 2 * len(missing) > len(distinct) and all(map(public_id, distinct)),
+        notes=[*table.notes, *location_notes],
+    )
+
+
+def _keep_the_split(table: Table, options: DataOptions) -> None:
+    """Of a list that holds the rows of several."""
+    splits = list(dict.fromkeys(table.splits))
+    wanted = splits_for(options.purpose, splits)
+    if wanted == splits:
+        return
+    if options.columns or len(splits) == 1 or not any(map(is_split, splits)):
+        table.notes.append(f"all rows were read for {options.purpose}, and their splits are {some(splits)}")
+        return
+    if not wanted:
+        raise DataError(
+            f"{table.path} has the splits {some(splits)}, and none for {options.purpose}: "
+            "to take all its rows, name the columns of files and labels with --columns"
+        )
+    rows = [row for row, split in enumerate(table.splits) if split in wanted]
+    table.notes.append(f"only the split {some(wanted)} was read: {len(rows):,} of the {len(table.splits):,} rows")
+    table.keep(rows)
+
+
+def _files_by_position(table: Table) -> list[str]:
+    """The files that a list of bare labels is about."""
+    if len(table.lines) != IMAGENET_VAL_IMAGES:
+        raise without_names(table)
+    return [imagenet_val_name(number + 1) for number in range(IMAGENET_VAL_IMAGES)]
+
+
+def without_names(table: Table) -> DataError:
+    return DataError(
+        f"{table.path} has {len(table.lines):,} labels and no file names; only ImageNet's "
+        f"{IMAGENET_VAL_IMAGES:,} validation labels can be matched to their files by position"
+    )
+
+
+def _folders_of(names: list[str], table: Table) -> list[str]:
+    """The labels of a list that has none, as UCF101's test list."""
+    if not all("/" in name for name in names):
+        raise DataError(
+            f"{table.path} is an unlabelled list ({table.columns}): each row needs a file and its label, "
+            "or a file in its class's folder; --columns names a column of labels"
+        )
+    return [name.split("/")[-2] for name in names]
