@@ -29,7 +29,7 @@ def test_check_and_bench_work_from_an_installed_wheel(tiny, tmp_path):
     assert run(python, "-c", "import zoo; print(zoo.__file__)").startswith(str(site))
     assert (site / "zoo/_benchmarks/training.py").exists()
     assert not (site / "benchmarks").exists()
-    assert json.loads(run(tmp_path / "env/bin/zoo", "check", card_file(tiny), "--json"))["verdict"] == "pass"
+    assert json.loads(run(tmp_path / "env/bin/zoo", "check", card_file(tiny), "--json"))["verdict"] == "measured"
 
     bench = [tmp_path / "env/bin/zoo", "bench", "run", "--quick", "--paddle", "current", "--select", "Known", "--json"]
     assert json.loads(run(*bench))["cells"][0]["value"] < 1e-4

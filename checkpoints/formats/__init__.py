@@ -117,11 +117,12 @@ def write(checkpoint: Checkpoint, path: str | Path, format: str | None = None) -
 
 def reads_back(path: Path, tensors: Iterable[Array]) -> bool:
     """Whether a checkpoint that was just written holds just these tensors, under whatever names."""
+    expected = _checksums(tensors)
     try:
         written = read(path) if path.is_dir() else read_blob(Blob(str(path), path))
     except CheckpointError:
-        return False
-    return _checksums(written.tensors.values()) == _checksums(tensors)
+        return not expected  # a ported function may have no weights, and the reader takes that for no checkpoint
+    return _checksums(written.tensors.values()) == expected
 
 
 def _checksums(tensors: Iterable[Array]) -> list[int]:

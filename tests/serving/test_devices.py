@@ -94,7 +94,7 @@ def test_the_real_gpu_build_without_a_gpu(tiny, data):
         command = [stack.python(), "-m", "zoo", "check", card_file(tiny), *arguments]
         return subprocess.run(command, capture_output=True, text=True, env=environment)
 
-    assert "verdict: pass" in run().stdout
+    assert "verdict: measured (shown:" in run().stdout
     assert "error: gpu:0 is missing: Paddle sees 0 devices of this kind" in run("--device", "gpu").stderr
     with stack.worker() as worker:
         worker.call(exec, f"import sys; sys.path.append({str(ROOT)!r})")
