@@ -34,6 +34,18 @@ def _work_in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def _leave_no_real_time_priority():
+    """As root, the SVT-AV1 encoder makes its caller's thread real-time for good.
+
+    Later tests' processes would inherit that, and two of their threads that spin can starve the one they wait for.
+    """
+    policy, parameters = os.sched_getscheduler(0), os.sched_getparam(0)
+    yield
+    if os.sched_getscheduler(0) != policy:
+        os.sched_setscheduler(0, policy, parameters)
+
+
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     return write_tiny_card(tmp_path_factory.mktemp("tiny"))
