@@ -16,7 +16,7 @@ from checkpoints.atomic import replacing
 from checkpoints.card import Source
 from checkpoints.errors import DownloadError
 from checkpoints.progress import Progress
-from checkpoints.transfer import RETRY, http_error, root_cause, unreachable, wait_to_retry
+from checkpoints.transfer import RETRY, PassingError, http_error, root_cause, unreachable, with_retries
 
 MAX_RESTARTS = 3
 _DEFAULT_LOG_LEVELS = {"huggingface_hub": logging.WARNING, "httpx": logging.NOTSET, "httpx2": logging.NOTSET}
@@ -35,16 +35,7 @@ def transfer_from_hub(source: Source, part: Path, progress: Progress) -> None:
 
     The library resumes a transfer that is cut, but gives up on a server's error and on a failed look-up.
     """
-    retry = RETRY
-    while True:
-        try:
-            return _attempt(source, part, progress)
-        except _PassingError as error:
-            retry = wait_to_retry(retry, error)
-
-
-class _PassingError(DownloadError):
-    """A failure that the next attempt may not meet."""
+    with_retries(lambda: _attempt(source, part, progress))
 
 
 def _attempt(source: Source, part: Path, progress: Progress) -> None:
@@ -150,11 +141,11 @@ def _explain(error: BaseException, source: Source, started: bool) -> DownloadErr
             return DownloadError(f"{url} was not found: {source.hub} has no file {source.file}")
         case errors.HfHubHTTPError():
             refusal = http_error(url, error.response.status_code, error.response.reason_phrase)
-            return _PassingError(refusal) if RETRY.is_retry("GET", error.response.status_code) else refusal
+            return PassingError(refusal) if RETRY.is_retry("GET", error.response.status_code) else refusal
         case errors.FileMetadataError():
             return DownloadError(f"{url} does not answer as a Hugging Face Hub does: check HF_ENDPOINT and any proxy")
         case ValueError():
             return DownloadError(f"{url} cannot be downloaded: {root_cause(error)}")
     if started:
         return DownloadError(f"the download from {url} was cut ({root_cause(error)}): run again")
-    return _PassingError(unreachable(url, error))
+    return PassingError(unreachable(url, error))

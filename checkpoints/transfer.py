@@ -1,6 +1,7 @@
 """Downloading one URL, so that a later run can resume it."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import requests
@@ -23,31 +24,30 @@ RETRY = Retry(
 _CHUNK = 1 << 16
 
 
-class CutError(DownloadError):
-    """The connection broke while the file was arriving."""
+class PassingError(DownloadError):
+    """A failure that urllib3 does not see, and that the next attempt may not meet."""
 
 
 def transfer_url(url: str, part: Path, progress: Progress) -> None:
     """Fill `part`. urllib3 repeats a request that fails before its body; one that is cut later goes on from there."""
-    retry = RETRY
     with requests.Session() as session:
         for scheme in ("http://", "https://"):
             session.mount(scheme, HTTPAdapter(max_retries=RETRY))
-        while True:
+        with_retries(lambda: _attempt(session, url, part, progress))
+
+
+def with_retries(attempt: Callable[[], None]) -> None:
+    """Repeat it after each PassingError, as often as RETRY allows and with its pauses."""
+    retry = RETRY
+    while True:
+        try:
+            return attempt()
+        except PassingError as error:
             try:
-                return _attempt(session, url, part, progress)
-            except CutError as error:
-                retry = wait_to_retry(retry, error)
-
-
-def wait_to_retry(retry: Retry, error: DownloadError) -> Retry:
-    """For a failure that urllib3 does not see. Returns the tries that are left, or raises `error` after the last."""
-    try:
-        retry = retry.increment("GET")
-    except MaxRetryError:
-        raise error from None
-    retry.sleep()
-    return retry
+                retry = retry.increment("GET")
+            except MaxRetryError:
+                raise error from None
+        retry.sleep()
 
 
 def _attempt(session: requests.Session, url: str, part: Path, progress: Progress) -> None:
@@ -127,4 +127,4 @@ def _receive(url: str, response: requests.Response, part: Path, start: int, prog
         os.fsync(file.fileno())
     if was_cut or (total is not None and done < total):
         amount = f"{done:,} of {total:,}" if total else f"{done:,}"
-        raise CutError(f"the download from {url} was cut after {amount} bytes: run again to resume it")
+        raise PassingError(f"the download from {url} was cut after {amount} bytes: run again to resume it")

@@ -32,6 +32,9 @@ class ProgramFiles:
                 f"{self.path} is a PIR program, which Paddle {import_paddle().__version__} cannot read: "
                 "serve it with Paddle 3, or export it again with this version"
             )
+        self.verify_weights()
+
+    def verify_weights(self) -> None:
         if self.program.parameters:
             require_weights(read_inference(self.path.name, files_in(self.path.parent)), str(self.path))
 
@@ -59,9 +62,7 @@ def find_program(folder: Path, file_name: str = "", pir: bool = True) -> Program
 def read_back(folder: Path) -> None:
     """Refuse an export that was just written and is not whole. Paddle's own writer does not notice a full disk."""
     try:
-        files = find_program(folder)
-        if files.program.parameters:
-            require_weights(read_inference(files.path.name, files_in(folder)), str(files.path))
+        find_program(folder).verify_weights()
     except ZooError:
         raise not_read_back(folder) from None
 

@@ -98,7 +98,7 @@ def read_dataset(
 def _read(options: DataOptions, classes: Classes, video: bool) -> Dataset:
     vocabulary = Vocabulary(classes)
     rows = read_rows(options, vocabulary, video)
-    if rows.table and rows.by_position and not classes.devkit_ids:
+    if rows.table and not rows.table.files and not classes.devkit_ids:
         raise without_names(rows.table)
     if rows.table and rows.table.middle:
         _check_frame_counts(rows.table, video, len(classes))

@@ -58,7 +58,6 @@ def rows_of_list(path: Path, media: MediaFolder, options: DataOptions, apart: bo
         table=table,
         encoding=file.encoding,
         encoding_is_a_guess=is_a_guess,
-        by_position=not table.files,
         missing=missing,
         only_present=apart and 2 * len(missing) > len(distinct) and all(map(public_id, distinct)),
         notes=[*table.notes, *location_notes],

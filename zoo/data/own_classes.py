@@ -10,12 +10,12 @@ from zoo.data.labels import Vocabulary, without_case_or_spacing
 from zoo.data.media import DataError
 from zoo.data.numberings import numbers_among
 from zoo.data.rows import Rows
-from zoo.data.translation import only_class_file_beside
+from zoo.data.translation import names_first, only_class_file_beside
 
 
 def are_known(rows: Rows, vocabulary: Vocabulary) -> bool:
     """Whether the data is labelled with a model's classes."""
-    labels = _distinct(_main_column(rows))
+    labels = _distinct(names_first(rows)[0])
     values = numbers_among(labels)
     class_file = _class_file(rows, labels)
     if class_file and values:
@@ -37,7 +37,7 @@ def _are_its_numbers(rows: Rows, values: set[int], vocabulary: Vocabulary) -> bo
     if named := numbers_among(classes.names):
         return values <= set(named.values())
     if not rows.labelled_by_folders:
-        clues = ClassFolders(rows.files, _main_column(rows), vocabulary).clues()
+        clues = ClassFolders(rows.files, names_first(rows)[0], vocabulary).clues()
         if len({clue.label for clue in clues}) == len(values):
             return True
     return min(values) >= 0 and max(values) in (len(classes) - 1, len(classes))  # counted from 0, or from 1
@@ -45,7 +45,7 @@ def _are_its_numbers(rows: Rows, values: set[int], vocabulary: Vocabulary) -> bo
 
 def own_classes(rows: Rows) -> list[str]:
     """In the order of the class file, or of the list's own numbers, or else sorted."""
-    column = _main_column(rows)
+    column = names_first(rows)[0]
     labels = _distinct(column)
     if class_file := _class_file(rows, labels):
         return _from_class_file(class_file, labels)
@@ -64,11 +64,6 @@ def own_classes(rows: Rows) -> list[str]:
             number_of = dict(zip(column, other, strict=True))
             return sorted(labels, key=lambda label: numbers[number_of[label]])
     return sorted(labels, key=lambda label: label.zfill(20) if label.isdecimal() else label)
-
-
-def _main_column(rows: Rows) -> list[str]:
-    """Names say more than numbers."""
-    return min(rows.labels, key=lambda column: bool(numbers_among(column[:1])))
 
 
 def _distinct(column: list[str]) -> list[str]:

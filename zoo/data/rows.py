@@ -28,8 +28,6 @@ class Rows:
     table: Table | None = None
     encoding: str | None = None
     encoding_is_a_guess: bool = False
-    by_position: bool = False
-    """Whether the list has no names, and was taken for that of ImageNet's validation images."""
     missing: frozenset[str] = frozenset()
     only_present: bool = False
     """Whether the list is a public one, of which the folder holds the part that is meant."""

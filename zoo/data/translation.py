@@ -25,9 +25,14 @@ class Translation:
     notes: list[str] = field(default_factory=list)
 
 
+def names_first(rows: Rows) -> list[list[str]]:
+    """The columns of labels. Names say more than numbers."""
+    return sorted(rows.labels, key=lambda column: bool(numbers_among(column[:1])))
+
+
 def translate(rows: Rows, vocabulary: Vocabulary, numbering: str) -> Translation:
     """Of several columns of labels, those of names come first: they are clues to how the others count."""
-    columns = sorted(rows.labels, key=lambda column: bool(numbers_among(column[:1])))
+    columns = names_first(rows)
     first = _translate_column(rows, columns[0], vocabulary, numbering, [])
     for column in columns[1:]:
         classes = dict(zip(column, first.indices.tolist(), strict=True))
