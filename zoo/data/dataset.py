@@ -68,12 +68,11 @@ def read_data(options: DataOptions, card: Card) -> Dataset:
 
 def read_held_out(options: DataOptions, card: Card, training: Dataset) -> Dataset:
     """Held-out data, whose numbers must mean what those of the training data do."""
-    dataset = read_data(options, card)
-    trained, held_out = training.reading, dataset.reading
+    trained = training.reading
+    dataset = read_data(replace(options, default_class_file=trained.class_file if trained else None), card)
+    held_out = dataset.reading
     if trained is None or held_out is None or "names" in (trained.numbering, held_out.numbering):
         return dataset
-    if trained.class_file and not held_out.class_file:
-        return read_held_out(replace(options, class_file=trained.class_file), card, training)
     if held_out.numbering != trained.numbering:
         raise DataError(
             f"the labels in {trained.source} are {trained.numbering}, and those in {held_out.source} read as "

@@ -3,15 +3,17 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from pathlib import Path
 
-from zoo.data.columns import chosen_columns, columns_under, is_header
+from zoo.data.cells import Row
+from zoo.data.columns import Columns, chosen_columns, columns_under, is_header
 from zoo.data.locate import MediaFolder
 from zoo.data.media import DataError
-from zoo.data.tables import Table
+from zoo.data.tables import Table, fill_under_header
 from zoo.data.text import TextFile
 
 _SAMPLE_ROWS = 200
+_CELL = (str, int, float)
 
 
 def is_json_list(file: TextFile) -> bool:
@@ -26,41 +28,40 @@ def parse_json_list(file: TextFile, media: MediaFolder, wanted_columns: str | No
         raise DataError(f"{file.path} is not valid JSON: {error}") from None
     table = Table(file.path, lines=list(range(1, len(entries) + 1)), unit="entry")
     header = _usual_keys([entry for entry in entries[:_SAMPLE_ROWS] if isinstance(entry, dict)])
-
-    def cells(keys: Iterable[str], place: int) -> list[str]:
-        entry = entries[place] if isinstance(entries[place], dict) else {}
-        for key in keys:
-            if not isinstance(entry.get(key), str | int):
+    columns = _columns(file.path, header, entries, media, wanted_columns)
+    needed = [header[column] for column in (columns.file, *columns.labels, *columns.times)]
+    for place, entry in enumerate(entries):
+        for key in needed:
+            if not (isinstance(entry, dict) and isinstance(entry.get(key), _CELL)):
                 raise table.error(place, f"it has no text or number under {key!r}")
-        return [str(entry[key]) for key in keys]
+    fill_under_header(table, header, columns, (_cells(entry, header) for entry in entries))
 
-    if wanted_columns:
-        columns = chosen_columns(file.path, header, wanted_columns)
-        if max(columns.file, *columns.labels) >= len(header):
-            raise DataError(f"{file.path} has only the keys {', '.join(header)}")
-        keys = [header[column] for column in (columns.file, *columns.labels)]
-    elif {"id", "template"} <= set(header):
-        keys = ["id", "template"]  # Something-Something's "label" is a caption
-    elif is_header(header):
-        sample = [
-            [str(entry.get(key, "")) for key in header] for entry in entries[:_SAMPLE_ROWS] if isinstance(entry, dict)
-        ]
-        columns = columns_under(file.path, header, sample, media)
-        keys = [header[column] for column in (columns.file, *columns.labels)]
-        if columns.split is not None:
-            table.splits = [cells([header[columns.split]], place)[0] for place in range(len(entries))]
-    else:
-        raise DataError(f"{file.path} is an unlabelled list, or its keys are unknown: name two with --columns")
-
-    rows = [cells(keys, place) for place in range(len(entries))]
-    table.files, *table.labels = map(list, zip(*rows, strict=True))
-    if keys[1:] == ["template"]:
+    label_keys = [header[column] for column in columns.labels]
+    if label_keys == ["template"]:
         table.labels = [[label.replace("[", "").replace("]", "") for label in table.labels[0]]]
-    table.columns = f"files in {keys[0]!r}, labels in {' and '.join(map(repr, keys[1:])) or 'none'}"
+    table.columns = f"files in {header[columns.file]!r}, labels in {' and '.join(map(repr, label_keys)) or 'none'}"
     return table
+
+
+def _columns(path: Path, header: Row, entries: list[object], media: MediaFolder, wanted: str | None) -> Columns:
+    if wanted:
+        columns = chosen_columns(path, header, wanted)
+        if max(columns.file, *columns.labels) >= len(header):
+            raise DataError(f"{path} has only the keys {', '.join(header)}")
+        return columns
+    if {"id", "template"} <= set(header):
+        return chosen_columns(path, header, "id,template")  # Something-Something's "label" is a caption
+    if not is_header(header):
+        raise DataError(f"{path} is an unlabelled list, or its keys are unknown: name two with --columns")
+    sample = [_cells(entry, header) for entry in entries[:_SAMPLE_ROWS] if isinstance(entry, dict)]
+    return columns_under(path, header, sample, media)
+
+
+def _cells(entry: dict[str, object], header: Row) -> Row:
+    return [str(entry[key]) if isinstance(entry.get(key), _CELL) else "" for key in header]
 
 
 def _usual_keys(entries: list[dict[str, object]]) -> list[str]:
     """Those under which at least half of the entries have text or a number."""
-    counts = Counter(key for entry in entries for key, value in entry.items() if isinstance(value, str | int))
+    counts = Counter(key for entry in entries for key, value in entry.items() if isinstance(value, _CELL))
     return [key for key, count in counts.items() if 2 * count >= len(entries)]

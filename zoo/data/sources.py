@@ -53,6 +53,8 @@ def read_rows(options: DataOptions, vocabulary: Vocabulary, video: bool) -> Rows
     beside = usual_class_files(
         [media.root, *_places_for_a_class_file(rows)], media, options.encoding, but_not=rows.source
     )
+    if options.default_class_file and not beside:
+        return replace(rows, class_file=read_class_file(options.default_class_file, options.encoding))
     return replace(rows, class_files_beside=beside)
 
 

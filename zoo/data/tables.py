@@ -140,9 +140,7 @@ class _Parser:
             table.notes.append(
                 f"{header[columns.labels[0]]!r} is the only other column, so it was taken for the labels"
             )
-        _fill(table, columns, len(header), split(self._lines[first:], separator))
-        if columns.split is not None:
-            table.splits = split_names(header[columns.split], table.splits)
+        fill_under_header(table, header, columns, split(self._lines[first:], separator))
         table.columns = _describe(columns, [repr(heading) for heading in header], separator)
         return table
 
@@ -200,6 +198,12 @@ def _describe(columns: Columns, headings: list[str], separator: str) -> str:
     files = " and ".join(map(name, [columns.file, *columns.times]))
     labels = f"labels in {' and '.join(map(name, columns.labels))}" if columns.labels else "no labels"
     return f"files in {files}, {labels}, separated by {_SEPARATOR_NAMES[separator]}"
+
+
+def fill_under_header(table: Table, header: Row, columns: Columns, rows: Iterator[Row]) -> None:
+    _fill(table, columns, len(header), rows)
+    if columns.split is not None:
+        table.splits = split_names(header[columns.split], table.splits)
 
 
 def _fill(table: Table, columns: Columns, width: int, rows: Iterator[Row]) -> None:

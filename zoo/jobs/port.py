@@ -3,7 +3,7 @@
 import importlib.util
 import shutil
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from checkpoints.atomic import replacing
 from checkpoints.errors import ZooError
 from checkpoints.progress import Progress, Task, silent
 from serving.devices import parse_device
-from serving.programs import read_back
+from serving.programs import find_program, read_back
 from serving.repository import write_config
 from zoo.core.limits import MOST_SECONDS, check_range
 from zoo.core.verdicts import Judgement, Verdict, worst
@@ -191,7 +191,13 @@ def _port_sample(plan: SamplePlan, seconds: float) -> SampleResult:
     result = _run_in_worker(plan, seconds)
     stage = read_stage(plan)
     if stage.export_ran:
-        _write_triton_model(export, plan.triton_model, plan.device, stage.onednn)
+        try:
+            find_program(export).verify_weights()
+        except ZooError as error:  # Paddle ran it, and the backend's own reader would refuse it
+            unserved = f"it has no Triton model, since {error}"
+            result = replace(result, detail="; ".join(filter(None, [result.detail, unserved])))
+        else:
+            _write_triton_model(export, plan.triton_model, plan.device, stage.onednn)
 
     shutil.rmtree(export, ignore_errors=True)
     write_record(plan, result)

@@ -167,6 +167,28 @@ def test_a_json_list_with_a_key_that_only_some_entries_have():
     assert labels_of("d/l.json") == [2, 0]
 
 
+def test_a_json_list_has_splits_and_times_as_a_csv_has():
+    touch("d/a.jpg", "d/b.jpg", "d/abcdefghijk_000010_000020.mp4", "d/abcdefghijk_000030_000040.mp4")
+    entries = [{"file": "a.jpg", "label": 2.0, "is_valid": False}, {"file": "b.jpg", "label": 0, "is_valid": True}]
+    Path("d/l.json").write_text(json.dumps(entries))
+    assert labels_of("d/l.json") == [0]
+    both = zoo.dry_run(untrained_card(), "d/l.json", columns="file,label").reading
+    assert both.samples == 2
+    assert "their splits are train, valid" in both.notes[0]
+    clips = [("cat", 10, 20), ("bee", 30.0, 40.0)]
+    entries = [{"label": name, "youtube_id": "abcdefghijk", "time_start": a, "time_end": b} for name, a, b in clips]
+    Path("d/k.json").write_text(json.dumps(entries))
+    assert labels_of("d/k.json", video=True) == [2, 1]
+
+
+def test_held_out_data_without_a_class_file_takes_that_of_the_training_data():
+    write_list("a.jpg 10\nb.jpg 20\nc.jpg 30\n", "d/train.txt")
+    Path("d/label.txt").write_text("10 cat\n20 bee\n30 ant\n")
+    validation = write_list("a.jpg 30\n", "e/v.txt")
+    read = zoo.dry_run(untrained_card(CLASSES[:3]), "d", training=True, validation=validation)
+    assert read.held_out_reading.first_rows[0].name == "ant"
+
+
 def test_splits_inside_the_class_folders():
     touch("d/ant/train/a.jpg", "d/ant/train/b.jpg", "d/ant/val/c.jpg", "d/bee/train/a.jpg", "d/bee/val/b.jpg")
     assert (trained_on("d")[1], labels_of("d")) == ([0, 0, 1], [0, 1])
