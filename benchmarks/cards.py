@@ -16,16 +16,44 @@ def own_card(name: str) -> Any:
     from checkpoints.card import load_card
 
     assert FOLDER is not None
-    return load_card(FOLDER / f"{name}.toml")
+    return load_card(FOLDER / f"{name}.toml", trust_code=os.environ.get("ZOO_BENCH_TRUST_CODE") == "1")
 
 
-CLIPS = {name: "clips" for name in NAMES if own_card(name).recipe.is_video}
+def trains(name: str) -> bool:
+    from zoo.models.sources import has_layers
 
-if NAMES:
+    return has_layers(own_card(name))
+
+
+CLASSIFIERS = [name for name in NAMES if own_card(name).is_classifier]
+OTHERS = [name for name in NAMES if name not in CLASSIFIERS]
+TRAINABLE = [name for name in CLASSIFIERS if trains(name)]
+CLIPS = {name: "clips" for name in CLASSIFIERS if own_card(name).recipe.is_video}
+
+if OTHERS:
+
+    class Program(PaddleBenchmark):
+        """An export that is no classifier, on its generated or given inputs."""
+
+        param_names = ("model", "device")
+        params = (OTHERS, DEVICES)
+
+        def case(self, *parameters: Any) -> Any:
+            from .measured import workloads
+
+            name, device = parameters
+            return workloads.Inference(own_card(name), 1, device)
+
+        @metric("predictor", per="calls")
+        def time_call(self, *parameters: Any) -> None:
+            self.workload.step()
+
+
+if CLASSIFIERS:
 
     class Predictor(PaddleBenchmark):
         param_names = ("model", "batch", "device")
-        params = (NAMES, [1, by_profile(2, 8)], DEVICES)
+        params = (CLASSIFIERS, [1, by_profile(2, 8)], DEVICES)
 
         def case(self, *parameters: Any) -> Any:
             from .measured import workloads
@@ -39,7 +67,7 @@ if NAMES:
 
     class Pipeline(PaddleBenchmark):
         param_names = ("model", "pipeline", "threads", "batch", "device")
-        params = (NAMES, ["evaluation", "training"], loading.THREADS, loading.PICTURES, DEVICES)
+        params = (CLASSIFIERS, ["evaluation", "training"], loading.THREADS, loading.PICTURES, DEVICES)
 
         def case(self, *parameters: Any) -> Any:
             name, pipeline, threads, batch, device = parameters
@@ -49,9 +77,12 @@ if NAMES:
         def time_sample(self, *parameters: Any) -> None:
             self.workload.step()
 
+
+if TRAINABLE:
+
     class Step(PaddleBenchmark):
         param_names = ("model", "mode", "pictures", "device")
-        params = (NAMES, training.MODES, [by_profile(4, 16)], DEVICES)
+        params = (TRAINABLE, training.MODES, [by_profile(4, 16)], DEVICES)
 
         def case(self, *parameters: Any) -> Any:
             from .measured import workloads
@@ -66,7 +97,7 @@ if NAMES:
 
     class Epoch(PaddleBenchmark):
         param_names = ("model", "pictures", "steps", "device")
-        params = (NAMES, [by_profile(4, 16)], [by_profile(2, 8)], DEVICES)
+        params = (TRAINABLE, [by_profile(4, 16)], [by_profile(2, 8)], DEVICES)
 
         def case(self, *parameters: Any) -> Any:
             from .measured import workloads
@@ -79,6 +110,9 @@ if NAMES:
         def time_sample(self, *parameters: Any) -> None:
             self.workload.step()
 
+
+if NAMES:
+
     class Requests(triton.Requests):
         param_names = ("model", *triton.Requests.param_names)
         params = (NAMES, *triton.Requests.params)
@@ -87,7 +121,7 @@ if NAMES:
             name, protocol, device, burst = parameters
             return triton.serving(own_card(name), protocol, device, burst)
 
-        @metric("requests", per="images", per_when=CLIPS)
+        @metric("requests", per="images", per_when=CLIPS | dict.fromkeys(OTHERS, "rows"))
         def time_request(self, *parameters: Any) -> None:
             self.workload.step()
 
@@ -104,4 +138,8 @@ if NAMES:
 
         @metric("known answer error", unit="logit error", limit=inference.LOGIT_TOLERANCE)
         def track_error(self, name: str, device: str) -> float:
-            return inference.known_answer_error(own_card(name), device)
+            """Of logits beyond the usual size, the error that it would be at that size."""
+            from zoo.core.agreement import TOLERANCE, logit_tolerance
+
+            card = own_card(name)
+            return inference.known_answer_error(card, device) * TOLERANCE / logit_tolerance(card.known_answer.logits)

@@ -29,7 +29,8 @@ def card(model: str, size: int = 224) -> Any:
     from checkpoints.card import load_card
 
     published = load_card(CARDS[model])
-    sizes = {"crop": size, "resize": published.recipe.resize * size // 224}
+    short_side = min(published.recipe.resized(size, size))
+    sizes = {"crop": size, "resize": short_side * size // 224}
     return published.model_copy(update={"recipe": published.recipe.model_copy(update=sizes)})
 
 

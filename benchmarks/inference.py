@@ -86,13 +86,13 @@ def start_exactly(device: str) -> None:
 
 
 def known_answer_error(model: Any, device: str) -> float:
-    from checkpoints.loading import load_weights
     from serving.devices import find_device
     from zoo.runtime.runners import open_runner
 
-    from .measured import known_answer
+    from .measured import known_answer, workloads
 
-    with open_runner("inference", model, load_weights(model), find_device(device)) as runner:
+    weights = workloads.Inference(model, real_weights=True).weights()
+    with open_runner("inference", model, weights, find_device(device)) as runner:
         error = known_answer.known_answer_error(model, model.known_answer, runner)
     assert not math.isnan(error), "the logits are not finite"  # asv would file a NaN as a skip
     return error

@@ -1,35 +1,38 @@
 """A card: one frozen record per set of weights, read from a TOML file."""
 
 import difflib
-import sys
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import tomli_w
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from checkpoints.atomic import write_text
+from checkpoints.blueprint import Blueprint
 from checkpoints.classes import Classes, TableName, table
-from checkpoints.errors import CardError, ZooError
-from checkpoints.recipe import Recipe, Record
-from checkpoints.text import decode
-from checkpoints.topology import RESNET50_STAGES, Topology
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from checkpoints.errors import CardError
+from checkpoints.exports import Export, find_export, program_folder
+from checkpoints.formats.blobs import Blob
+from checkpoints.formats.sniff import sniff
+from checkpoints.inference_config import InferenceConfig, read_inference_config
+from checkpoints.network import EXPORT
+from checkpoints.network import Network as Network
+from checkpoints.recipe import Recipe
+from checkpoints.records import Record, parse_record, read_toml
+from checkpoints.trust import is_paddles_own, trust
 
 DEFAULT_CARD = "resnet50.a1_in1k"
-CARD_FORMAT = 1
+CARD_FILE = "card.toml"
+CARD_FORMAT = 2
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
-MAX_TOML_BYTES = 4 << 20
+FILL_IN = "FILL IN"
+"""Stands in a draft for each value that only its user knows."""
 _BUILT_IN = Path(__file__).with_name("cards")
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Split = Literal["imagenet-val", "kinetics-400-val", "ucf101-test-1"]
-R = TypeVar("R", bound=Record)
 
 
 class Source(Record):
@@ -52,16 +55,6 @@ class Source(Record):
         return self
 
 
-class Network(Record):
-    architecture: Literal["resnet50", "tsm"]
-    stages: tuple[Annotated[int, Field(ge=1, le=26)], ...] = Field(RESNET50_STAGES, min_length=1, max_length=4)
-    width: int = Field(64, ge=8, le=256, multiple_of=8)
-    feature_scale: float = Field(1.0, gt=0)
-    """Multiplies the pooled features, as fluid's default dropout did."""
-    shift: bool = True
-    """False takes the temporal shift out of a TSM, which leaves a TSN."""
-
-
 class Accuracy(Record):
     top1: Fraction
     top5: Fraction | None = None
@@ -82,49 +75,76 @@ class Card(Record):
     """All that the zoo knows of one set of weights.
 
     Attributes:
-        format: The version of the card file's format.
+        format: The version of the card file's format: 2 if it has anything that 1 could not hold.
         name: What commands, reports and exported models call it.
         description: One line for `zoo list`.
         license: The licence of the weights.
         scheme: The naming scheme of the published file. Loading detects the scheme from the file itself.
-        classes: The name of a built-in table of classes, or the labels in the order of the logits.
+        classes: The name of a built-in table of classes, or the labels in the order of the logits. It is
+            "none" for an export that is no classifier, which can only be served, timed and compared.
         source: Where the weights are, and their checksum.
-        network: The architecture and its size.
+        network: The architecture and its size, or the export, or the factory.
         recipe: How an input is prepared.
         accuracy: The published accuracy, if any.
         known_answer: Logits that the weights must reproduce, if any.
     """
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
     name: str = Field(pattern=NAME_PATTERN)
     description: str = ""
     license: str = "unknown"
     scheme: str | None = None
-    classes: TableName | Annotated[tuple[str, ...], Field(min_length=2)]
+    classes: Literal[TableName, "none"] | Annotated[tuple[str, ...], Field(min_length=2)]
     source: Source
     network: Network
-    recipe: Recipe
+    recipe: Recipe = Recipe()
     accuracy: Accuracy | None = None
     known_answer: KnownAnswer | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> "Card":
-        if (self.network.architecture == "tsm") != (self.recipe.frames is not None):
-            raise ValueError("recipe.frames must be set for the tsm architecture, and only for it")
+        if not self.is_classifier and self.network.architecture != EXPORT:
+            raise ValueError('only an export can have classes = "none"')
+        if self.is_classifier and self.network.inputs:
+            raise ValueError('network.inputs is for classes = "none": a classifier gets its inputs by its recipe')
+        if self.known_answer and not self.is_classifier:
+            raise ValueError("only a classifier has a known_answer")
+        if architecture := self.network.built_in:
+            if architecture.video != self.recipe.is_video:
+                must = "must" if architecture.video else "must not"
+                raise ValueError(f"recipe.frames {must} be set for the {architecture.name} architecture")
+            _ = self.topology  # refuses a size that the architecture cannot have
         answer = self.known_answer
         if answer and len(answer.indices) != len(answer.logits):
             raise ValueError("known_answer needs one logit for each index")
         if answer and max(answer.indices) >= len(self.class_table):
             raise ValueError(f"known_answer has an index beyond the {len(self.class_table)} classes")
+        vars(self)["format"] = max(self.format, self.network.format, self.recipe.format)
         return self
 
     @property
+    def is_classifier(self) -> bool:
+        return self.classes != "none"
+
+    @property
     def class_table(self) -> Classes:
+        """Raises CardError for a model that is no classifier, which stops every job that needs one."""
+        if self.classes == "none":
+            why = f" ({self.description})" if self.description else ""
+            raise CardError(
+                f"{self.name} is not known as a classifier{why}: if it is one, `zoo card {self.source.path or 'PATH'}` "
+                "drafts its card; as it is, it can be served, tuned, timed and compared across versions"
+            )
         return table(self.classes) if isinstance(self.classes, str) else Classes(self.classes)
 
     @property
-    def topology(self) -> Topology:
-        return Topology(len(self.class_table), self.network.stages, self.network.width)
+    def topology(self) -> Blueprint:
+        """The tensors of a built-in architecture."""
+        if self.network.built_in is None:
+            raise CardError(
+                f"the network of {self.name} is not built in: its architecture is {self.network.architecture}"
+            )
+        return self.network.built_in.blueprint(len(self.class_table), self.network.stages, self.network.width)
 
 
 def card_names() -> list[str]:
@@ -137,75 +157,134 @@ def card_names() -> list[str]:
     return sorted(names, key=lambda name: (name != DEFAULT_CARD, name))
 
 
-def load_card(name: "str | Path | Card") -> Card:
-    """Read a built-in card or a user's own. Its weights are not downloaded.
+def load_card(name: "str | Path | Card", *, trust_code: bool = False) -> Card:
+    """Read a built-in card or a user's own, or make one of an inference export. Its weights are not downloaded.
 
     Args:
-        name: A built-in card's name in any case, the path of a card file, or the path of a folder with
-            `card.toml`. A `Card` is returned as it is.
+        name: A built-in card's name in any case; the path of a card file or of a folder with `card.toml`; or the
+            folder or tar of an export, which takes its recipe and classes from its `inference.yml`. A `Card` is
+            returned as it is.
+        trust_code: Let the card's factory run, in this process and its workers. One in `paddle.vision.models`
+            needs no trust.
 
     Returns:
-        The card. A relative `source.path` is made absolute, starting from the card's own folder.
+        The card. Its relative paths are made absolute, starting from the card's own folder. An export that does not
+        say how to classify with it has the classes "none".
 
     Raises:
-        CardError: There is no such card, or its file is malformed or of a newer format.
+        CardError: There is no such card, or its file is malformed, unfinished or of a newer format.
+        CheckpointError: The export is damaged, or holds several programs.
     """
-    if isinstance(name, Card):
-        return name
-    path = _find_card_file(name)
-    fields = read_toml(path, CardError)
-    if isinstance(fields.get("format"), int) and fields["format"] > CARD_FORMAT:
-        raise CardError(f"{path} has card format {fields['format']}; this release reads up to {CARD_FORMAT}")
-    card = parse_record(Card, fields, str(path), CardError)
-    if card.source.path is None:
-        return card
-    weights_path = (path.parent / card.source.path).absolute()
-    source = card.source.model_copy(update={"path": weights_path})
-    return card.model_copy(update={"source": source})
+    card = name if isinstance(name, Card) else _find_card(name)
+    if trust_code:
+        trust(card.network)
+    return card
 
 
-def _find_card_file(name: str | Path) -> Path:
+def card_file(name: str | Path) -> Path | None:
+    """The TOML file that `name` stands for, if there is one."""
     if isinstance(name, str) and name.lower() in card_names():
         return _BUILT_IN / f"{name.lower()}.toml"
     path = Path(name)
+    if (path / CARD_FILE).is_file():
+        return path / CARD_FILE
+    if (folder := program_folder(path)) is not None:
+        return folder / CARD_FILE if (folder / CARD_FILE).is_file() else None
+    return path if path.is_file() and not sniff(Blob(str(path), path).head()) else None
+
+
+def _find_card(name: str | Path) -> Card:
+    path = Path(name)
+    if file := card_file(name):
+        return _read_card(file)
+    if export := find_export(path):
+        return card_of_export(export, read_inference_config(export))
+    if path.is_file():
+        raise CardError(
+            f"{path} holds weights, and is neither a card nor an export: name a card of its network and pass "
+            f"--weights {path}, or draft one with `zoo card {path}`"
+        )
     if path.is_dir():
-        path = path / "card.toml"
-    if not path.is_file():
-        similar = difflib.get_close_matches(str(name), card_names(), n=1)
-        hint = f"did you mean {similar[0]}? " if similar else ""
-        raise CardError(f"unknown card {str(name)!r}: {hint}`zoo list` shows the cards; a card file's path works too")
-    return path
+        raise CardError(f"unknown card {str(name)!r}: that folder has no {CARD_FILE} and no Paddle program")
+    similar = difflib.get_close_matches(str(name), card_names(), n=1)
+    hint = f"did you mean {similar[0]}? " if similar else ""
+    raise CardError(
+        f"unknown card {str(name)!r}: {hint}`zoo list` shows the cards; a card's or export's path works too"
+    )
+
+
+def card_of_export(export: Export, config: InferenceConfig) -> Card:
+    return Card(
+        name=usable_name(config.name or name_after(export.path)),
+        description="; ".join(config.gaps),
+        classes=config.classes if config.classes and config.recipe else "none",
+        source=Source(path=export.path.absolute()),
+        network=Network(architecture=EXPORT),
+        recipe=config.recipe or Recipe(),
+    )
+
+
+def name_after(path: Path) -> str:
+    """A file's name without its suffixes, or a folder's. A version of a Triton model is called as the model is."""
+    path = path.resolve()
+    if path.is_dir():
+        return path.parent.name if path.name.isdecimal() else path.name
+    return path.stem.removesuffix(".tar")
+
+
+def usable_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]+", "_", text).strip("_.-")[:100] or "model"
+
+
+def _read_card(path: Path) -> Card:
+    fields = read_toml(path, CardError)
+    if isinstance(fields.get("format"), int) and fields["format"] > CARD_FORMAT:
+        raise CardError(f"{path} has card format {fields['format']}; this release reads up to {CARD_FORMAT}")
+    if unfilled := list(_unfilled(fields)):
+        raise CardError(f'{path} is a draft: replace "{FILL_IN}" in {", ".join(unfilled)}')
+    card = parse_record(Card, fields, str(path), CardError)
+
+    def absolute(relative: Path | None) -> Path | None:
+        return None if relative is None else (path.parent / relative).absolute()
+
+    code = card.network.code
+    code = (path.parent / code).resolve() if code else _folder_of_the_code(card.network, path.parent)
+    changes = {
+        "source": card.source.model_copy(update={"path": absolute(card.source.path)}),
+        "network": card.network.model_copy(update={"inputs": absolute(card.network.inputs), "code": code}),
+    }
+    return card.model_copy(update=changes)
+
+
+def _unfilled(fields: dict[str, Any]) -> Iterator[str]:
+    for key, value in fields.items():
+        if value == FILL_IN:
+            yield key
+        elif isinstance(value, dict):
+            yield from (f"{key}.{inner}" for inner, its_value in value.items() if its_value == FILL_IN)
+
+
+def _folder_of_the_code(network: Network, card_folder: Path) -> Path | None:
+    """The card's own folder or else the working one, whichever has the factory's module. None for an installed one."""
+    if network.factory is None or is_paddles_own(network):
+        return None
+    module = network.factory.rpartition(":")[0]
+    file = module if module.endswith(".py") else module.replace(".", "/") + ".py"
+    for folder in (card_folder, Path()):
+        if (folder / file).is_file() or (folder / file.removesuffix(".py") / "__init__.py").is_file():
+            return folder.resolve()
+    return None
+
+
+def card_text(card: Card) -> str:
+    fields = card.model_dump(mode="json", exclude_none=True)
+    fields["source"] = card.source.model_dump(mode="json", exclude_defaults=True)
+    if card.network.built_in is None:
+        fields["network"] = card.network.model_dump(mode="json", exclude_defaults=True)
+    if not card.is_classifier:
+        del fields["recipe"]
+    return tomli_w.dumps(fields)
 
 
 def save_card(card: Card, path: Path) -> None:
-    fields = card.model_dump(mode="json", exclude_none=True)
-    fields["source"] = card.source.model_dump(mode="json", exclude_defaults=True)
-    write_text(path, tomli_w.dumps(fields))
-
-
-def read_toml(path: Path, error: type[ZooError] = ZooError) -> dict[str, Any]:
-    if path.stat().st_size > MAX_TOML_BYTES:
-        raise error(f"{path} is larger than {MAX_TOML_BYTES >> 20} MiB, the limit for a TOML file")
-    text, _ = decode(path.read_bytes(), path, None, error)
-    try:
-        return dict(tomllib.loads(text))
-    except (ValueError, RecursionError) as cause:
-        raise error(f"{path} is not valid TOML: {cause}") from None
-
-
-def parse_record(kind: type[R], fields: dict[str, Any], origin: str, error: type[ZooError] = ZooError) -> R:
-    """Validate `fields`, reporting all that is wrong with them on one line."""
-    try:
-        return kind.model_validate(fields)
-    except ValidationError as cause:
-        problems = [_describe(problem) for problem in cause.errors()]
-        raise error(f"{origin}: {'; '.join(problems[:10])}") from None
-
-
-def _describe(problem: Mapping[str, Any]) -> str:
-    """One of pydantic's errors as "key.subkey: what is wrong"."""
-    # A part with brackets names the member of a union type, and is no key of the file.
-    where = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))
-    what: str = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"]
-    what = what.removeprefix("Value error, ")
-    return f"{where}: {what}" if where else what
+    write_text(path, card_text(card))

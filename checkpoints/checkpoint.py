@@ -28,6 +28,8 @@ class Program:
     outputs: tuple[Spec, ...]
     parameters: tuple[Spec, ...]
     """In the order of a combined parameter file."""
+    operators: frozenset[str] = frozenset()
+    """The kinds in its main block, such as "conv2d"."""
 
 
 @dataclass(frozen=True)

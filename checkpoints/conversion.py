@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from checkpoints import formats
+from checkpoints.blueprint import Scheme
+from checkpoints.checkpoint import Checkpoint
 from checkpoints.errors import CheckpointError, some
-from checkpoints.matching import match, recognise, require_weights
-from checkpoints.schemes import Scheme, scheme_named
-from checkpoints.weights import Weights
+from checkpoints.matching import match, require_weights
+from checkpoints.recognition import Reading, identify
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Conversion:
     Attributes:
         path: The new file or folder.
         format: Its container: "pdparams", "combined", "folder" or "safetensors".
-        scheme: Its naming scheme, or None for a network that is not ResNet50 or TSM.
+        scheme: Its naming scheme, or None for a network that is not built in.
         tensors: How many tensors it holds.
         notes: What was left out, reordered or renamed without being asked for.
     """
@@ -42,8 +43,8 @@ def convert(
     Args:
         source: Any checkpoint file, folder or archive that `inspect` reads.
         destination: The file or folder to write. It appears whole or not at all.
-        names: The naming scheme to write, such as "paddleclas" or "timm". Only ResNet50 and TSM can be renamed.
-            None keeps the names.
+        names: The naming scheme to write, such as "paddleclas" or "timm". Only a built-in architecture can be
+            renamed. None keeps the names.
         format: "pdparams", "combined", "folder" or "safetensors". None goes by the suffix of `destination`.
         overwrite: Whether to replace an existing file. A folder that is not empty is never replaced.
 
@@ -56,37 +57,38 @@ def convert(
     """
     destination = Path(destination)
     format = formats.format_for(destination, format)
-    new_scheme = scheme_named(names) if names else None
     _require_free(destination, format, overwrite)
 
     checkpoint = formats.read(source)
-    reading = recognise(checkpoint.shapes, checkpoint.named)
-    written_scheme = new_scheme
-    if written_scheme is None and reading:
-        written_scheme = reading.scheme
+    require_weights(checkpoint, str(source))
+    identity = identify(checkpoint)
+    reading = identity.reading if identity else None
+    scheme = reading.scheme if reading else None
     notes = []
-    if written_scheme and written_scheme.torch and format == "combined":
-        new_scheme = written_scheme = scheme_named("fluid")
-        notes.append("a combined file has no names to show a PyTorch layout by, so it is in fluid's order and layout")
+    if names:
+        if reading is None:
+            raise CheckpointError(f"{source} is a checkpoint of another network than those whose names are known")
+        scheme = reading.blueprint.scheme(names)
+    if reading and scheme and scheme.torch and format == "combined":
+        scheme = reading.blueprint.schemes[0]
+        notes.append(
+            f"a combined file has no names to show a PyTorch layout by, so it is in {scheme.name}'s order and layout"
+        )
 
-    if new_scheme:
-        weights = match(checkpoint, str(source))
-        checkpoint = weights.renamed(new_scheme)
-        notes += [*weights.notes, *_renaming_notes(weights, new_scheme)]
+    if reading and scheme and (names or scheme is not reading.scheme):
+        checkpoint = _renamed(checkpoint, str(source), reading, scheme, notes)
     elif reading and not checkpoint.named:  # a bare stream gets the names that its order and shapes imply
-        weights = match(checkpoint, str(source))
+        weights = match(checkpoint, str(source), reading.blueprint)
         checkpoint = weights.checkpoint()
         notes += weights.notes
-    else:
-        require_weights(checkpoint, str(source))
-        if checkpoint.set_aside:
-            notes.append(f"set aside as optimizer state or other non-weights: {some(checkpoint.set_aside, 3)}")
+    elif checkpoint.set_aside:
+        notes.append(f"set aside as optimizer state or other non-weights: {some(checkpoint.set_aside, 3)}")
 
     formats.write(checkpoint, destination, format)
     return Conversion(
         path=destination,
         format=format,
-        scheme=written_scheme.name if written_scheme else None,
+        scheme=scheme.name if scheme else None,
         tensors=len(checkpoint.tensors),
         notes=notes,
     )
@@ -101,11 +103,7 @@ def _require_free(destination: Path, format: str, overwrite: bool) -> None:
         raise CheckpointError(f"{destination} exists: --overwrite replaces it")
 
 
-def _renaming_notes(weights: Weights, scheme: Scheme) -> list[str]:
-    """What `scheme` changes in the tensors themselves."""
-    notes = []
-    if weights.topology.channels > 3 and scheme.name != "nvidia":
-        notes.append("the stem's fourth input channel, which only ever sees zeros, was dropped")
-    if scheme.reversed_shift != scheme_named(weights.scheme).reversed_shift:
-        notes.append("channels were reordered, since mmaction2 shifts the other way; the outputs are the same")
-    return notes
+def _renamed(checkpoint: Checkpoint, origin: str, reading: Reading, scheme: Scheme, notes: list[str]) -> Checkpoint:
+    weights = match(checkpoint, origin, reading.blueprint)
+    notes += [*weights.notes, *reading.blueprint.changes_between(reading.scheme, scheme)]
+    return weights.renamed(reading.blueprint, scheme)

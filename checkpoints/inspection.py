@@ -6,7 +6,7 @@ from pathlib import Path
 
 from checkpoints import formats
 from checkpoints.checkpoint import Checkpoint, Spec
-from checkpoints.matching import Reading, is_optimizer_state, recognise, relative_of_resnet50
+from checkpoints.recognition import Reading, identify, is_optimizer_state
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Inspection:
 
     Attributes:
         format: The container, as recognised from the bytes.
-        scheme: The naming scheme, or None for a network that is not ResNet50 or TSM.
+        scheme: The naming scheme, or None for a network that is not built in.
         network: A description of the network, or None if it is not recognised.
         elements: The number of values in all the tensors.
         tensors: The tensors in the file's order. For a program without its weights, those that it needs.
@@ -64,15 +64,13 @@ def inspect(path: str | Path) -> Inspection:
         CheckpointError: The path does not exist, is not a checkpoint, or is damaged.
     """
     checkpoint = formats.read(path)
-    network = relative_of_resnet50(checkpoint.shapes)
-    reading = None if network else _recognise(checkpoint)
-    if reading:
-        network = f"ResNet50 or TSM with {reading.topology.classes} classes"
+    identity = identify(checkpoint)
+    reading = identity.reading if identity else None
     program = checkpoint.program
     return Inspection(
         format=checkpoint.format,
         scheme=reading.scheme.name if reading else None,
-        network=network,
+        network=f"{identity.likeliest().title} with {identity.classes} classes" if identity else None,
         elements=sum(math.prod(spec.shape) for spec in checkpoint.specs),
         tensors=_entries(checkpoint, reading),
         inputs=list(program.inputs) if program else [],
@@ -80,15 +78,6 @@ def inspect(path: str | Path) -> Inspection:
         set_aside=[*checkpoint.set_aside, *filter(is_optimizer_state, checkpoint.shapes)],
         notes=_notes(checkpoint, reading),
     )
-
-
-def _recognise(checkpoint: Checkpoint) -> Reading | None:
-    """By its own keys, or for an export, by those that its model's state dict had."""
-    reading = recognise(checkpoint.shapes, checkpoint.named)
-    if reading or not checkpoint.structured_names:
-        return reading
-    shapes = {checkpoint.structured_names.get(key, key): shape for key, shape in checkpoint.shapes.items()}
-    return recognise(shapes, named=True)
 
 
 def _entries(checkpoint: Checkpoint, reading: Reading | None) -> list[Entry]:
@@ -108,7 +97,7 @@ def _entries(checkpoint: Checkpoint, reading: Reading | None) -> list[Entry]:
 
 def _notes(checkpoint: Checkpoint, reading: Reading | None) -> list[str]:
     notes = []
-    if reading and reading.fitting < len(reading.expected):
+    if reading and not reading.is_whole:
         notes.append(f"{len(reading.expected) - reading.fitting} of the network's tensors are missing or mis-shaped")
     if not checkpoint.named:
         implied = "; those shown follow from the order and the shapes" if reading else ""

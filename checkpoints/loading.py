@@ -1,6 +1,5 @@
 """From a card to its checked weights."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from checkpoints.download import download
 from checkpoints.errors import CheckpointError, DownloadError
 from checkpoints.formats.blobs import Blob
 from checkpoints.matching import match
+from checkpoints.network import EXPORT
 from checkpoints.progress import Progress, silent
 from checkpoints.weights import Weights
 
@@ -43,26 +43,33 @@ def load_weights(
     seed: int = 0,
     progress: Progress = silent,
 ) -> Weights:
-    """A card's weights, or those in the file `weights`, strictly matched to the card's network.
+    """The weights of a card of a built-in architecture, or those in the file `weights`, strictly matched to it.
 
-    With `new_classes` the classifier is replaced by one drawn from `seed`.
+    With `new_classes` the classifier is replaced by one drawn from `seed`. It needs no Paddle. For a card of any
+    kind, there is `zoo.models.sources.source_of`.
     """
     card = load_card(card)
     path = fetch(card, progress=progress) if weights is None else Path(weights)
-    topology = card.topology if new_classes is None else replace(card.topology, classes=new_classes)
-    new_head_seed = seed if new_classes else None
-    return match(formats.read(path), str(path), topology, video=_is_video(card), new_head_seed=new_head_seed)
+    blueprint = with_classes(card, new_classes).topology
+    return match(formats.read(path), str(path), blueprint, new_head_seed=seed if new_classes else None)
+
+
+def with_classes(card: Card, count: int | None) -> Card:
+    """For a new classifier, whose classes have no names yet."""
+    return card if count is None else card.model_copy(update={"classes": tuple(map(str, range(count)))})
 
 
 def _check_download(card: Card, file: Path) -> None:
-    """Refuse a file that is not the card's network. The error names its address, since the file is then deleted."""
+    """Refuse a file that is not the card's network. The error names its address, since the file is then deleted.
+
+    A factory's tensors are not known until its code runs, so there any checkpoint will do.
+    """
     origin = f"the download from {card.source.url or card.source.hub}"
     try:
         checkpoint = formats.read_blob(Blob(origin, file))
-        match(checkpoint, origin, card.topology, video=_is_video(card))
+        if card.network.built_in:
+            match(checkpoint, origin, card.topology)
+        elif card.network.architecture == EXPORT and checkpoint.program is None:
+            raise CheckpointError(f"{origin} holds weights alone, and an export has a program too")
     except CheckpointError as error:
         raise DownloadError(str(error)) from None
-
-
-def _is_video(card: Card) -> bool:
-    return card.network.architecture == "tsm"

@@ -1,28 +1,54 @@
 """How a set of weights wants its input prepared: sizes, filter, crop, colours and frames."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
+from checkpoints.records import Record
 
-class Record(BaseModel):
-    """A frozen record that refuses unknown keys, so that a typo in a file is an error."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-Filter = Literal["pillow-bilinear", "pillow-bicubic", "pillow-nearest", "opencv-linear"]
+_FirstFilter = Literal["pillow-bilinear", "pillow-bicubic", "pillow-nearest", "opencv-linear"]
+Filter = Literal[
+    _FirstFilter,
+    "pillow-lanczos",
+    "pillow-box",
+    "pillow-hamming",
+    "opencv-nearest",
+    "opencv-cubic",
+    "opencv-area",
+    "opencv-lanczos",
+]
 Positive = Annotated[float, Field(gt=0)]
+Side = Annotated[int, Field(ge=8, le=4096)]
+
+
+def _form_of(size: object) -> str:
+    """So that a wrong size gets one complaint, and not one for each form that a size may take."""
+    if isinstance(size, list | tuple):
+        return "[pair]"
+    return "[none]" if size == "none" else "[side]"
+
+
+Crop = Annotated[
+    Annotated[Side, Tag("[side]")]
+    | Annotated[tuple[Side, Side], Tag("[pair]")]
+    | Annotated[Literal["none"], Tag("[none]")],
+    Discriminator(_form_of),
+]
+Resize = Annotated[
+    Annotated[Side, Tag("[side]")] | Annotated[tuple[Side, Side], Tag("[pair]")],
+    Discriminator(lambda size: "[pair]" if _form_of(size) == "[pair]" else "[side]"),
+]
 
 
 class Recipe(Record):
-    resize: int = Field(256, ge=8, le=4096)
-    """The short side after resizing."""
+    resize: Resize = 256
+    """The short side after resizing, or the width and the height."""
     long_side: Literal["truncate", "round", "4:3", "square"] = "truncate"
-    """The long side keeps the aspect (truncated or rounded), or ignores it (4:3 or square)."""
+    """Beside a short side, the long one keeps the aspect (truncated or rounded), or ignores it (4:3 or square)."""
     filter: Filter = "pillow-bilinear"
-    """Pillow's bilinear and bicubic antialias; OpenCV's linear does not."""
-    crop: int = Field(224, ge=8, le=4096)
+    """Pillow's antialias, apart from its nearest. Of OpenCV's, only area does."""
+    crop: Crop = 224
+    """The side of the centre crop, or its width and height, or "none"."""
     crop_origin: Literal["round", "floor"] = "round"
     channels: Literal["rgb", "bgr"] = "rgb"
     divisor: Positive = 255.0
@@ -35,14 +61,28 @@ class Recipe(Record):
 
     @model_validator(mode="after")
     def _crop_fits(self) -> "Recipe":
-        if self.crop > self.resize:
+        if self.crop == "none" and isinstance(self.resize, int) and self.long_side != "square":
+            raise ValueError("without a crop, all pictures need one size: give resize as [width, height]")
+        if any(crop > resize for crop, resize in zip(self.size, _pair(self.resize), strict=True)):
             raise ValueError(f"crop {self.crop} is larger than resize {self.resize}")
         return self
 
     @property
+    def format(self) -> int:
+        """The oldest version of the stored formats that can hold it."""
+        is_square = isinstance(self.resize, int) and isinstance(self.crop, int)
+        return 1 if is_square and self.filter in get_args(_FirstFilter) else 2
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The (width, height) of a prepared picture."""
+        return _pair(self.resize if self.crop == "none" else self.crop)
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """The shape of one prepared sample."""
-        picture = (3, self.crop, self.crop)
+        width, height = self.size
+        picture = (3, height, width)
         return picture if self.frames is None else (self.frames, *picture)
 
     @property
@@ -55,6 +95,8 @@ class Recipe(Record):
 
     def resized(self, width: int, height: int) -> tuple[int, int]:
         """The (width, height) that a picture is resized to."""
+        if not isinstance(self.resize, int):
+            return self.resize
         short, long = sorted((width, height))
         if self.long_side == "square":
             long = self.resize
@@ -68,9 +110,21 @@ class Recipe(Record):
 
     def corner(self, width: int, height: int) -> tuple[int, int]:
         """The (left, top) of the centre crop in a resized picture."""
+        crop_width, crop_height = self.size
         if self.crop_origin == "floor":
-            return (width - self.crop) // 2, (height - self.crop) // 2
-        return round((width - self.crop) / 2), round((height - self.crop) / 2)
+            return (width - crop_width) // 2, (height - crop_height) // 2
+        return round((width - crop_width) / 2), round((height - crop_height) / 2)
+
+    def scaled_to(self, side: int) -> "Recipe":
+        """For an input whose short side is `side`, and which keeps the same share of the picture."""
+        short_side = min(self.size)
+
+        def scaled(size: int | tuple[int, int]) -> int | tuple[int, int]:
+            width, height = (round(each * side / short_side) for each in _pair(size))
+            return width if isinstance(size, int) else (width, height)
+
+        crop = self.crop if self.crop == "none" else scaled(self.crop)
+        return self.model_copy(update={"resize": scaled(self.resize), "crop": crop})
 
     def frame_numbers(self, count: int) -> list[int]:
         """Which frames, counted from 0, stand for a clip of `count` frames."""
@@ -79,3 +133,7 @@ class Recipe(Record):
             return [int(count / wanted * (i + 0.5)) if count > wanted else 0 for i in range(wanted)]
         segment = count // wanted
         return [i * segment + (segment - 1) // 2 if segment else i % count for i in range(wanted)]
+
+
+def _pair(size: int | tuple[int, int]) -> tuple[int, int]:
+    return (size, size) if isinstance(size, int) else size

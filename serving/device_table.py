@@ -9,8 +9,7 @@ from typing import Any, Literal
 from packaging.specifiers import SpecifierSet
 from pydantic import Field, field_validator
 
-from checkpoints.card import parse_record, read_toml
-from checkpoints.recipe import Record
+from checkpoints.records import Record, parse_record, read_toml
 from serving.errors import ServingError
 
 ENTRY_POINTS, FILES_VARIABLE = "paddle_zoo.devices", "ZOO_DEVICES"

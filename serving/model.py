@@ -10,7 +10,7 @@ from checkpoints.checkpoint import Array
 from serving.devices import CPU, Device, core_count, device_count, find_device, prepare_device
 from serving.errors import ServingError, summary
 from serving.options import Config, Options, Shapes, read_options
-from serving.predictor import Predictor
+from serving.predictor import Predictor, in_fixed_batches
 from serving.programs import ProgramFiles, find_program, reads_pir
 from serving.signature import Port, bind, takes_batches
 
@@ -134,19 +134,11 @@ class Model:
     def _predict(self, arrays: list[Array]) -> list[Array]:
         rows = len(arrays[0]) if self._batched else 1
         if self._fixed_rows > 0 and rows != self._fixed_rows:
-            return self._predict_in_fixed_batches(arrays, rows)
+            return in_fixed_batches(self._predict, arrays, self._fixed_rows)
         outputs = self._predictor(arrays)
         self.calls += 1
         self.rows += rows
         return outputs
-
-    def _predict_in_fixed_batches(self, arrays: list[Array], rows: int) -> list[Array]:
-        """A program exported for one batch size gets whole batches of that size, filled up with the last row."""
-        batches = []
-        for start in range(0, rows, self._fixed_rows):
-            indices = np.arange(start, start + self._fixed_rows).clip(max=rows - 1)
-            batches.append(self._predict([array[indices] for array in arrays]))
-        return [np.concatenate(parts)[:rows] for parts in zip(*batches, strict=True)]
 
     def _warm_up(self, options: Options) -> None:
         """Run once, check what comes out, and find whether one row's answer depends on the others."""

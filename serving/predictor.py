@@ -1,7 +1,7 @@
 """Paddle Inference on one exported program: arrays in, arrays out."""
 
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ SHAPE_RANGES = "shape_range_info.pbtxt"
 _DEFAULTS = Options()
 _POOL_MEGABYTES = 100
 _WITHOUT_HANDLES = ("int16", "bfloat16")  # Paddle's input and output handles cannot copy these
+# Paddle 3.3 keeps leaky ReLU's slope as a double. These passes read it as a float, and fail or crash.
+_FUSE_ACTIVATIONS = ("conv_activation_onednn_fuse_pass", "conv_concat_activation_onednn_fuse_pass")
 
 
 class Predictor:
@@ -35,8 +37,19 @@ class Predictor:
         if options.tensorrt:
             _require_tensorrt(files, device, options.tensorrt)
         self._predictor, self._inputs = _create(config, files)
+        self._files = files
 
     def __call__(self, inputs: Sequence[Array]) -> list[Array]:
+        """A classifier takes a batch of any size, also if it was exported for one."""
+        scores = self._files.scores
+        if scores is None:
+            return self._run(inputs)
+        fixed_rows = self._files.program.inputs[0].shape[0]
+        if fixed_rows > 0:
+            return in_fixed_batches(lambda batch: scores.both(self._run(batch)), inputs, fixed_rows)
+        return scores.both(self._run(inputs))
+
+    def _run(self, inputs: Sequence[Array]) -> list[Array]:
         predictor = self._predictor
         if self._by_tensor:
             tensors = [self._paddle.Tensor(_for_paddle(array), self._device.place()) for array in inputs]
@@ -46,6 +59,16 @@ class Predictor:
         if predictor.run() is False:
             raise RuntimeError("the predictor reported a failure")
         return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
+
+
+def in_fixed_batches(run: Callable[[list[Array]], list[Array]], arrays: Sequence[Array], size: int) -> list[Array]:
+    """A program exported for one batch size gets whole batches of that size, filled up with the last row."""
+    rows = len(arrays[0])
+    batches = []
+    for start in range(0, rows, size):
+        indices = np.arange(start, start + size).clip(max=rows - 1)
+        batches.append(run([array[indices] for array in arrays]))
+    return [np.concatenate(parts)[:rows] for parts in zip(*batches, strict=True)]
 
 
 def _for_paddle(array: Array) -> Array:
@@ -90,6 +113,9 @@ def predictor_config(files: ProgramFiles, device: Device, options: Options) -> A
     precision = inference.PrecisionType.Half if options.precision == "float16" else inference.PrecisionType.Float32
     if device.is_cpu:
         _configure_cpu(config, options)
+        if files.program.kind == "pir" and "leaky_relu" in files.program.operators:
+            for name in _FUSE_ACTIVATIONS:
+                config.delete_pass(name)
     else:
         config.disable_mkldnn()
         if entry.backend == "custom":

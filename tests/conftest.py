@@ -32,6 +32,7 @@ def data():
 @pytest.fixture(autouse=True)
 def _work_in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ZOO_TRUSTED_FACTORIES", "")  # so that trust ends with the test that gave it
 
 
 @pytest.fixture(autouse=True)

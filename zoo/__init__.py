@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from zoo.jobs.bench_report import bench_report as bench_report
     from zoo.jobs.bench_run import bench_run as bench_run
     from zoo.jobs.bisect import bisect as bisect
+    from zoo.jobs.card import card as card
     from zoo.jobs.check import check as check
     from zoo.jobs.check_repository import check_repository as check_repository
     from zoo.jobs.compare import compare as compare
@@ -55,6 +56,7 @@ _HOMES = {
     "bench_report": "zoo.jobs.bench_report",
     "bench_run": "zoo.jobs.bench_run",
     "bisect": "zoo.jobs.bisect",
+    "card": "zoo.jobs.card",
     "card_names": "checkpoints.card",
     "check": "zoo.jobs.check",
     "check_repository": "zoo.jobs.check_repository",

@@ -1,6 +1,7 @@
 """The class tables of the public data sets. NOTICE credits their sources."""
 
 import csv
+import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -37,3 +38,20 @@ def table(name: TableName) -> Classes:
         devkit_ids=tuple(int(row["devkit_id"]) for row in rows if "devkit_id" in row),
         first_val_images=tuple(int(row["first_val_image"]) for row in rows if "first_val_image" in row),
     )
+
+
+def table_or_names(names: tuple[str, ...]) -> TableName | tuple[str, ...]:
+    """ImageNet's table, with its synsets and its published split, if these are its classes in its order."""
+    imagenet = table("imagenet-1k")
+    if len(names) != len(imagenet):
+        return names
+    for index, name in enumerate(names):
+        words = _words(name)
+        usual = _words(imagenet.label(index))
+        if words[: len(usual)] != usual and words[:1] != [imagenet.synsets[index]]:
+            return names
+    return "imagenet-1k"
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name.casefold())

@@ -56,6 +56,12 @@ def read_blob(blob: Blob) -> Checkpoint:
     head = blob.head()
     if sniff(head) != "tar":
         return _read_file(blob)
+    inner = read_folders(blob.name, folders_in_archive(blob), _read_file)
+    return replace(inner, format=f"{inner.format} in {'tar.gz' if head[0] == 0x1F else 'tar'}")
+
+
+def folders_in_archive(blob: Blob) -> dict[str, dict[str, Blob]]:
+    """Each folder's files by name, without the hidden ones."""
     with blob.reader() as reader:
         members = read_archive(reader)
     folders: dict[str, dict[str, Blob]] = {}
@@ -63,8 +69,7 @@ def read_blob(blob: Blob) -> Checkpoint:
         folder, _, name = member.rpartition("/")
         if not name.startswith("."):
             folders.setdefault(folder, {})[name] = Blob(f"{member} in {blob.name}", content)
-    inner = read_folders(blob.name, folders, _read_file)
-    return replace(inner, format=f"{inner.format} in {'tar.gz' if head[0] == 0x1F else 'tar'}")
+    return folders
 
 
 def _read_file(blob: Blob) -> Checkpoint:

@@ -38,15 +38,18 @@ def _legacy(content: bytes) -> Program:
                 if variable.integer(3):
                     parameters.append(_spec(variable.text(1), dense[variable.text(1)]))
     ends: dict[str, list[tuple[int, str]]] = {"feed": [], "fetch": []}
+    kinds = set()
     for operator in blocks[0].messages(4) if blocks else []:
-        if (name := operator.text(3)) in ends:
+        name = operator.text(3)
+        kinds.add(name)
+        if name in ends:
             column = sum(attribute.integer(3) for attribute in operator.messages(4) if attribute.text(1) == "col")
             ends[name].append((column, operator.message(2 if name == "feed" else 1).text(2)))
     for _, name in (*ends["feed"], *ends["fetch"]):
         if name not in dense:
             raise FormatError(f"has an input or output, {name!r}, that is not a dense tensor")
     inputs, outputs = (tuple(_spec(name, dense[name]) for _, name in sorted(end)) for end in ends.values())
-    return Program("legacy", program.message(4).integer(1), inputs, outputs, _by_name(parameters))
+    return Program("legacy", program.message(4).integer(1), inputs, outputs, _by_name(parameters), frozenset(kinds))
 
 
 def _spec(name: str, description: Message) -> Spec:
@@ -64,7 +67,9 @@ def _pir(content: bytes) -> Program:
     try:
         if document["base_code"]["magic"] != "pir":
             raise ValueError
-        for operator in document["program"]["regions"][0]["blocks"][0]["ops"]:
+        operators = document["program"]["regions"][0]["blocks"][0]["ops"]
+        kinds = frozenset(operator["#"].partition(".")[2] for operator in operators)
+        for operator in operators:
             if operator["#"] == "p":
                 parameters.append(_pir_spec(operator["A"][3], operator["O"]))
             elif (kind := operator["#"].partition(".")[2]) in ("data", "feed", "fetch"):
@@ -80,7 +85,7 @@ def _pir(content: bytes) -> Program:
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
         raise damaged("it is JSON, but not laid out as a PIR program") from None
     ordered = tuple(spec for _, spec in sorted(outputs, key=lambda output: output[0]))
-    return Program("pir", version, tuple(inputs), ordered, _by_name(parameters))
+    return Program("pir", version, tuple(inputs), ordered, _by_name(parameters), kinds)
 
 
 def _pir_spec(name: object, value: Any) -> Spec:

@@ -42,8 +42,17 @@ def test_own_card_as_windows_saves_it(tmp_path, encoding):
         ('"resnet50"', '"tsm"', "recipe.frames must be set"),
         ('"mine"', '"../mine"', "name: String should match"),
         ("path =", 'url = "https://a.example/b", path =', "exactly one of hub, url and path"),
-        ("name =", "format = 2\nname =", "card format 2; this release reads up to 1"),
+        ("name =", "format = 3\nname =", "card format 3; this release reads up to 2"),
         ("name =", "name", "not valid TOML"),
+        ("resize = 256", "resize = 4", r"toml: recipe.resize: Input should be greater than or equal to 8$"),
+        ("resize = 256", 'crop = "none"', "without a crop, all pictures need one size"),
+        ("resize = 256", "resize = [160, 80], crop = [160, 96]", "is larger than resize"),
+        ('"resnet50"', '"resnet51"', "'resnet51' is none of resnet18, resnet18_vd"),
+        ('"resnet50"', '"resnet50", stages = [27]', "more than 26 blocks"),
+        ('"resnet50"', '"export", width = 8', 'width has no meaning for architecture = "export"'),
+        ('"resnet50"', '"factory"', "give the factory"),
+        ('["cat", "dog"]', '"none"', "only an export can have"),
+        ('["cat", "dog"]', '"FILL IN"', 'is a draft: replace "FILL IN" in classes'),
     ],
 )
 def test_a_wrong_card_says_what_is_wrong(tmp_path, old, new, message):
@@ -57,6 +66,27 @@ def test_any_edit_gives_a_card_or_a_card_error(tmp_path, start, length, text):
     (tmp_path / "a.toml").write_text(CARD[:start] + text + CARD[start + length :], errors="replace")
     with contextlib.suppress(CardError):
         assert load_card("a.toml").topology.classes >= 2
+
+
+def test_the_recipe_may_be_left_out(tmp_path):
+    (tmp_path / "a.toml").write_text(CARD.replace("recipe = { resize = 256 }", ""))
+    assert load_card("a.toml").recipe == Recipe()
+
+
+def test_only_a_card_that_needs_format_2_gets_it(tmp_path):
+    formats = []
+    for text in (CARD, CARD.replace("resnet50", "resnet18"), CARD.replace("256", '[160, 80], crop = "none"')):
+        (tmp_path / "a.toml").write_text(text)
+        card = load_card("a.toml")
+        save_card(card, tmp_path / "b.toml")
+        assert load_card("b.toml") == card
+        formats.append((tmp_path / "b.toml").read_text().splitlines()[0])
+    assert formats == ["format = 1", "format = 2", "format = 2"]
+
+
+def test_weights_given_as_a_card_get_a_hint(tiny):
+    with pytest.raises(CardError, match=r"holds weights.*--weights .*tiny.safetensors.*`zoo card "):
+        load_card(tiny.source.path)
 
 
 def test_class_tables_match_the_published_lists(data):

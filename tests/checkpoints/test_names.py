@@ -9,13 +9,14 @@ from huggingface_hub import hf_hub_download
 
 import zoo
 from checkpoints import formats
+from checkpoints.architectures.resnet.blueprint import ResNetBlueprint
+from checkpoints.architectures.resnet.schemes import SCHEMES
 from checkpoints.card import DEFAULT_CARD
 from checkpoints.checkpoint import Checkpoint
 from checkpoints.errors import CheckpointError
 from checkpoints.loading import load_weights
-from checkpoints.matching import match, recognise
-from checkpoints.schemes import SCHEMES, scheme_named
-from checkpoints.topology import Topology
+from checkpoints.matching import match
+from checkpoints.recognition import identify
 from tests.support import lively_weights, refusal, zoo_json
 
 PUBLISHED = {
@@ -30,7 +31,8 @@ PUBLISHED = {
     "TSM_ucf101": ("paddlevideo", "tsm.ucf101"),
     "resnet50_paddle_vision": ("vision", "resnet50.vision"),
 }
-SMALL = Topology(8, (2, 1), 8)
+SMALL = ResNetBlueprint(8, (2, 1), 8)
+scheme_named = SMALL.scheme
 
 
 def names_file(data, name):
@@ -44,7 +46,9 @@ def zeros(shapes):
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_each_published_checkpoint_fits_its_scheme_and_card(data, name):
     published, (scheme, card) = names_file(data, name), PUBLISHED[name]
-    weights = match(zeros(published["params"]), name, card and zoo.load_card(card).topology)
+    checkpoint = zeros(published["params"])
+    blueprint = zoo.load_card(card).topology if card else identify(checkpoint).reading.blueprint
+    weights = match(checkpoint, name, blueprint)
     assert weights.scheme == scheme
     assert list(weights.keys.values()) == list(published["params"])
     if "parameter_names" in published:
@@ -55,7 +59,7 @@ def test_each_published_checkpoint_fits_its_scheme_and_card(data, name):
 
 
 def test_each_tensor_has_the_right_name_in_each_scheme(data):
-    rows, topology = names_file(data, "name_map"), Topology(1000)
+    rows, topology = names_file(data, "name_map"), ResNetBlueprint(1000)
     columns = {
         "clas_old": scheme_named("paddleclas_2_0").keys,
         "clas_legendary": scheme_named("paddleclas").keys,
@@ -82,7 +86,7 @@ def test_weights_survive_every_scheme_and_container(scheme, format):
     weights = lively_weights(SMALL)
     if scheme.torch and format == "combined":
         scheme = scheme_named("fluid")  # as `convert` does
-    formats.write(weights.renamed(scheme), "file", format)
+    formats.write(weights.renamed(SMALL, scheme), "file", format)
     back = match(formats.read("file"), "file", SMALL)
     assert all(np.array_equal(back.tensors[name], tensor) for name, tensor in weights.tensors.items())
 
@@ -117,13 +121,13 @@ def test_relatives_and_strangers_are_refused_by_name(data):
     with pytest.raises(CheckpointError, match="holds PP-TSM"):
         load_weights("tsm.k400", data / "paddle-files/pptsm_k400")
     shapes = names_file(data, "ppTSM_k400_not_TSM")["params"]
-    vd = {key.removeprefix("backbone."): [1000 if n == 400 else n for n in shape] for key, shape in shapes.items()}
+    vd = {key.removeprefix("backbone.").replace("head.fc", "out"): shape for key, shape in shapes.items()}
     with pytest.raises(CheckpointError, match="holds ResNet50-vd"):
-        match(zeros(vd), "file")
+        match(zeros(vd), "file", ResNetBlueprint(1000))
     for stranger in ("vsql.pdparams", "xsub.pdparams", "v1_gesture_rec_combined/params"):
         with pytest.raises(CheckpointError, match="is a checkpoint of another network"):
             load_weights("tsm.k400_fluid", data / "paddle-files" / stranger)
-    assert recognise({"a": (1,)}, True) is None
+    assert identify(zeros({"a": (1,)})) is None
 
 
 def test_a_stream_cut_between_two_tensors_says_so():

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -54,7 +55,16 @@ def copy_sources(sources: Sources, tree: Path) -> None:
     for path in sources.code:
         _copy(path, tree / _OWN_CODE / path.name)
     for card in sources.cards:
-        save_card(card, tree / _CARDS / f"{card.name}.toml")
+        save_card(_with_kept_code(card, sources.code), tree / _CARDS / f"{card.name}.toml")
+
+
+def _with_kept_code(card: Card, code: Sequence[Path]) -> Card:
+    """A factory whose module is among the `code` is to come from the history's copy."""
+    module = (card.network.factory or "").rpartition(":")[0]
+    top = re.split(r"[./]", module)[0]
+    if not any(path.parent == card.network.code and path.stem == top for path in code):
+        return card
+    return card.model_copy(update={"network": card.network.model_copy(update={"code": Path("..", _OWN_CODE)})})
 
 
 def copy_built_in_suite(tree: Path) -> None:
@@ -128,6 +138,7 @@ class Build:
             "ZOO_BENCH_DEVICE": self.settings.device,
             "ZOO_BENCH_DATA": str(self.settings.data or ""),
             "ZOO_BENCH_CARDS": str(self.tree / _CARDS),
+            "ZOO_BENCH_TRUST_CODE": "1",  # a card that the user has not trusted never gets into a tree
             "ZOO_BENCH_CODE": str(self.tree / _OWN_CODE),
             "ZOO_BENCH_PADDLE": self.stack.paddle,
         }

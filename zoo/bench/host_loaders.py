@@ -56,23 +56,21 @@ class Samples:
             return self._planes(self._pillow(image if image.mode == "RGB" else image.convert("RGB"), view))
 
     def _pillow(self, image: Image.Image, view: RandomView) -> Array:
-        crop = self.recipe.crop
         resample = Image.Resampling.BICUBIC if self._is_cubic else Image.Resampling.BILINEAR
         if self.training:
             (top, left), (bottom, right) = view.region(*image.size).tolist()
             box = min(left, right), top, min(max(left, right), image.width), min(bottom, image.height)
-            kept = np.asarray(image.resize((crop, crop), resample, box))
+            kept = np.asarray(image.resize(self.recipe.size, resample, box))
             return kept if left < right else kept[:, ::-1]
         return self._centre(np.asarray(image.resize(self.recipe.resized(*image.size), resample)))
 
     def _opencv(self, bgr: Array, view: RandomView) -> Array:
-        crop = self.recipe.crop
         interpolation = cv2.INTER_CUBIC if self._is_cubic else cv2.INTER_LINEAR
         height, width, _ = bgr.shape
         if self.training:
             (top, left), (bottom, right) = view.region(width, height).round().astype(int).tolist()
             region = bgr[top:bottom, min(left, right) : max(left, right)]
-            kept = cv2.resize(region, (crop, crop), interpolation=interpolation)
+            kept = cv2.resize(region, self.recipe.size, interpolation=interpolation)
             kept = kept if left < right else kept[:, ::-1]
         else:
             kept = self._centre(cv2.resize(bgr, self.recipe.resized(width, height), interpolation=interpolation))
@@ -85,7 +83,8 @@ class Samples:
     def _centre(self, resized: Array) -> Array:
         height, width, _ = resized.shape
         left, top = self.recipe.corner(width, height)
-        return resized[top : top + self.recipe.crop, left : left + self.recipe.crop]
+        crop_width, crop_height = self.recipe.size
+        return resized[top : top + crop_height, left : left + crop_width]
 
     def _planes(self, pixels: Array) -> Array:
         planes = np.ascontiguousarray(pixels.transpose(2, 0, 1), np.float32)

@@ -8,9 +8,8 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from checkpoints.card import parse_record
 from checkpoints.errors import ZooError
-from checkpoints.recipe import Record
+from checkpoints.records import Record, parse_record
 from zoo.core.agreement import TOLERANCE
 
 _SELF_EXPLAINING = ("pipeline", "loader", "model", "mode", "job", "protocol")

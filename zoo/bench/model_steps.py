@@ -17,6 +17,7 @@ from zoo.runtime.known_answer import noise
 from zoo.runtime.runners import Runner
 from zoo.training.modes import open_step
 from zoo.training.recipe import TrainingRecipe
+from zoo.training.start import suited_to
 from zoo.training.step import Snapshot
 
 
@@ -29,7 +30,7 @@ def training_step(card: Card, weights: Weights, device: Device, batch_size: int,
     """A step of `zoo train`: forward, the smoothed loss, backward and a Momentum update."""
     step = checked_step(card, weights, device, batch_size, mode)
     inputs = to_paddle(noise(card, 0, batch_size))
-    labels = np.arange(batch_size, dtype=np.int64) % weights.topology.classes
+    labels = np.arange(batch_size, dtype=np.int64) % len(card.class_table)
     numbers = count()
     return Workload(lambda: step(next(numbers), inputs, labels), batch_size)
 
@@ -38,7 +39,7 @@ def checked_step(
     card: Card, weights: Weights, device: Device, batch_size: int, mode: str
 ) -> Callable[[int, Any, Array], float]:
     """A step at a small, steady learning rate, which returns its loss and refuses one that is not finite."""
-    recipe = TrainingRecipe(batch_size=batch_size, steps=10**9, warmup=0, learning_rate=1e-4)
+    recipe = suited_to(card, TrainingRecipe(batch_size=batch_size, steps=10**9, warmup=0, learning_rate=1e-4))
     recipe = recipe.settled(samples=0, processes=1, frames=card.recipe.frames, on_cpu=device.is_cpu, new_head=False)
     step = open_step(mode, card, Snapshot(weights), recipe, device, Cluster())
 

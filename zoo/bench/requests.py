@@ -71,7 +71,7 @@ def concurrent_requests(
 
         first_tensor = next(iter(inputs[0].values()))
         try:
-            yield RequestLoad(step, requests * len(first_tensor), latencies)
+            yield RequestLoad(step, requests * len(np.atleast_1d(first_tensor)), latencies)
         finally:
             for _ in range(concurrency):
                 pool.submit(disconnect)

@@ -4,6 +4,7 @@ Each is a case: a small record that can be sent to another process, and opened t
 """
 
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,8 +16,7 @@ import numpy as np
 
 from checkpoints import formats
 from checkpoints.card import Card
-from checkpoints.loading import load_weights
-from checkpoints.weights import Weights, fresh_weights
+from checkpoints.weights import Weights
 from serving.devices import core_count, find_device
 from serving.repository import model_folders, read_config, write_config
 from zoo.bench import host_loaders, model_steps
@@ -34,9 +34,9 @@ from zoo.deployment.ensemble import FILE, ensemble_name
 from zoo.deployment.repository import export_weights
 from zoo.deployment.server import running_triton
 from zoo.models.loading import load
-from zoo.runtime.known_answer import noise
-from zoo.runtime.program import INPUT, save_program
-from zoo.runtime.runners import open_runner
+from zoo.models.sources import source_of
+from zoo.runtime.engines import Engine, exported_engine
+from zoo.runtime.inputs import example_inputs
 from zoo.training.modes import prepare_mode
 
 _WARM_UP_BURSTS = 2
@@ -57,7 +57,8 @@ class ModelCase:
     """Seeded ones take as long to run, and need no download."""
 
     def weights(self) -> Weights:
-        return load_weights(self.card) if self.real_weights else fresh_weights(self.card.topology, 0)
+        source = source_of(self.card)
+        return source.load_weights() if self.real_weights else source.weights_to_time()
 
 
 @dataclass(frozen=True)
@@ -112,12 +113,25 @@ class Loading:
 
 
 @dataclass(frozen=True)
-class Inference(ModelCase):
-    """Paddle Inference on a batch that is ready in memory."""
+class EngineCase(ModelCase, ABC):
+    """A model on an engine, with inputs that are ready in memory. A step returns the first output."""
+
+    @abstractmethod
+    def engine(self, weights: Weights, resources: ExitStack) -> Engine: ...
 
     def open(self, resources: ExitStack) -> Workload:
-        runner = resources.enter_context(open_runner("inference", self.card, self.weights(), find_device(self.device)))
-        return model_steps.inference(self.card, runner, self.batch_size)
+        weights = self.weights()
+        engine = self.engine(weights, resources)
+        inputs = list(example_inputs(self.card, weights, self.batch_size).values())
+        return Workload(lambda: engine(*inputs)[0], self.batch_size)
+
+
+@dataclass(frozen=True)
+class Inference(EngineCase):
+    """Paddle Inference. For an export that is no classifier, an item is one call."""
+
+    def engine(self, weights: Weights, resources: ExitStack) -> Engine:
+        return exported_engine(self.card, weights, find_device(self.device))
 
 
 @dataclass(frozen=True)
@@ -172,7 +186,7 @@ class Exporting(ModelCase):
     def open(self, resources: ExitStack) -> Workload:
         weights = self.weights()
         folder = scratch_folder(resources)
-        return Workload(lambda: save_program(self.card, weights, folder), 1)
+        return Workload(lambda: source_of(self.card).write_export(weights, folder), 1)
 
 
 @dataclass(frozen=True)
@@ -188,7 +202,8 @@ class Serving(ModelCase):
 
     def open(self, resources: ExitStack) -> RequestLoad:
         repository = scratch_folder(resources)
-        export_weights(self.card, self.weights(), repository, find_device(self.device), ensemble=bool(self.files))
+        weights = self.weights()
+        export_weights(self.card, weights, repository, find_device(self.device), ensemble=bool(self.files))
         if not self.limits_queue:
             _lift_queue_limits(repository)
         server = resources.enter_context(running_triton(repository))
@@ -197,7 +212,7 @@ class Serving(ModelCase):
             inputs = [{FILE: np.array([[file.read_bytes()]], object)} for file in self.files]
         else:
             model = self.card.name
-            inputs = [{INPUT: noise(self.card, 0)}]
+            inputs = [example_inputs(self.card, weights)]
         url = f"{server.endpoints.url(self.protocol)}/{model}"
         with concurrent_requests(url, inputs, self.concurrency, self.concurrency) as burst:
             for _ in range(_WARM_UP_BURSTS):

@@ -14,6 +14,7 @@ from serving.errors import MissingPackageError
 from zoo.cli import (
     bench,
     bisect,
+    card,
     cards,
     check,
     compare,
@@ -53,6 +54,7 @@ _OPTIONAL_PACKAGES = (
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("check")(check.run)
 app.command("list")(cards.run)
+app.command("card")(card.run)
 app.command("fetch")(fetch.run)
 app.command("inspect")(inspect.run)
 app.command("convert")(convert.run)

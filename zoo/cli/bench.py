@@ -47,6 +47,8 @@ def run(
         str | None, Option(help="A name for this machine's results.", show_default="its hardware's")
     ] = None,
     out: Annotated[Path, Option(help="The folder that keeps the history.")] = _FOLDER,
+    inputs: options.Inputs = None,
+    trust_code: options.TrustCode = False,
     junit: options.Junit = None,
     markdown: options.Markdown = None,
     as_json: options.Json = False,
@@ -57,6 +59,7 @@ def run(
 
     ci = CiFiles("bench run", junit, markdown)
     with ci.guarding(), working() as progress:
+        options.trust(trust_code, card)
         bench_run(
             paddle or MATRIX,
             dali=dali or (),
@@ -72,6 +75,7 @@ def run(
             device=device,
             processes=processes,
             threshold=threshold,
+            inputs=inputs,
             progress=progress,
         )
         result = bench_report(out, threshold=threshold)

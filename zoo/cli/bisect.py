@@ -34,6 +34,8 @@ def run(
     budget: options.SpeedBudget = 120,
     only: Annotated[str | None, Option(help="The parts of `upgrade` to run.", show_default=_DEFAULT_PARTS)] = None,
     out: options.Out = None,
+    inputs: options.Inputs = None,
+    trust_code: options.TrustCode = False,
     junit: options.Junit = None,
     markdown: options.Markdown = None,
     as_json: options.Json = False,
@@ -47,6 +49,7 @@ def run(
 
     ci = CiFiles("bisect", junit, markdown)
     with ci.guarding(), working() as progress:
+        options.trust(trust_code, card)
         result = bisect(
             Stack(good, None, None if good == CURRENT else index),
             Stack(bad, dali, None if bad == CURRENT else index),
@@ -66,6 +69,7 @@ def run(
             only=None if only is None else only.replace(",", " ").split(),
             prereleases=pre,
             out=out,
+            inputs=inputs,
             progress=progress,
         )
     cases = [Case(step.version, step.status, step.reason) for step in result.steps]

@@ -35,6 +35,7 @@ def run(
     http_port: options.Port = 0,
     grpc_port: options.Port = 0,
     metrics_port: options.Port = 0,
+    trust_code: options.TrustCode = False,
     dry_run: options.DryRun = False,
     junit: options.Junit = None,
     markdown: options.Markdown = None,
@@ -52,6 +53,7 @@ def run(
 
     ci = CiFiles("check", junit, markdown)
     with ci.guarding(), working() as progress:
+        options.trust(trust_code, [name])
         result = check(
             name,
             data,

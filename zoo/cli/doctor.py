@@ -23,6 +23,7 @@ def run(
     limit: options.Limit = None,
     device: options.Device = None,
     out: options.Out = None,
+    trust_code: options.TrustCode = False,
     junit: options.Junit = None,
     markdown: options.Markdown = None,
     as_json: options.Json = False,
@@ -32,6 +33,7 @@ def run(
 
     ci = CiFiles("doctor", junit, markdown)
     with ci.guarding(), working() as progress:
+        options.trust(trust_code, card)
         result = doctor(
             device=device,
             ops=ops,

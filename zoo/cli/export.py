@@ -13,12 +13,14 @@ def run(
     weights: options.Weights = None,
     device: options.Device = None,
     ensemble: Annotated[bool, Option(help="Also write the ensemble that takes encoded files.")] = True,
+    trust_code: options.TrustCode = False,
     as_json: options.Json = False,
 ) -> None:
     """Write a card's model into a Triton model repository."""
     from zoo.jobs.export import export
 
     with working() as progress:
+        options.trust(trust_code, [name])
         result = export(name, repository, weights=weights, device=device, ensemble=ensemble, progress=progress)
     if as_json:
         show_json(result)

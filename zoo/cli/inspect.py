@@ -24,7 +24,7 @@ def run(
         return
     rows = [
         ("format", inspection.format),
-        ("network", inspection.network or "not ResNet50 or TSM"),
+        ("network", inspection.network or "none that is built in"),
         ("scheme", inspection.scheme or "-"),
         ("tensors", f"{len(inspection.tensors):,} with {inspection.elements:,} values"),
     ]

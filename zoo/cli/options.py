@@ -1,5 +1,6 @@
 """The arguments and options that mean the same in every command."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,11 @@ DEFAULT_CARD = "resnet50.a1_in1k"
 DEVICE_HELP = "cpu, gpu:N, or any other that `zoo doctor` lists."
 PADDLE_HELP = "A Paddle version, a requirement (paddlepaddle-gpu==3.3.0), a wheel, or `current`."
 
-Name = Annotated[str, Argument(metavar="NAME", help="A card from `zoo list`, or the path of your own.")]
+Name = Annotated[str, Argument(metavar="NAME", help="A card from `zoo list`, your own, or an export's folder or tar.")]
+TrustCode = Annotated[bool, Option("--trust-code", help="Run the code that a card names as its factory.")]
+Inputs = Annotated[
+    Path | None, Option(help="A .npz or .npy file, for an export that is no classifier.", show_default="generated")
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON, and nothing else.")]
 Weights = Annotated[Path | None, Option(help="A checkpoint to use in place of the card's download.")]
 Device = Annotated[str | None, Option(help=DEVICE_HELP, show_default="a GPU if there is one")]
@@ -39,3 +44,12 @@ SlowdownToAccept = Annotated[float, Option(help="The loss of speed to accept, as
 SpeedBudget = Annotated[float, Option(help="The seconds to spend on deciding each speed.", min=0)]
 Port = Annotated[int, Option(help="0 takes any free port.")]
 DATA_HELP = "A folder of class folders, or a list of files and their labels."
+
+
+def trust(trust_code: bool, names: Iterable[str] | None) -> None:
+    """What --trust-code does: the factories of these cards may run, and no others."""
+    if trust_code:
+        from checkpoints.card import load_card
+
+        for name in names or ():
+            load_card(name, trust_code=True)

@@ -20,6 +20,7 @@ def run(
     device: Annotated[str, Option(help=options.DEVICE_HELP)] = "cpu",
     out: options.Out = None,
     resume: Annotated[bool, Option("--resume/--restart", help="Keep the samples that --out already has.")] = True,
+    trust_code: options.TrustCode = False,
     junit: options.Junit = None,
     markdown: options.Markdown = None,
     as_json: options.Json = False,
@@ -32,6 +33,7 @@ def run(
 
     ci = CiFiles("port", junit, markdown)
     with ci.guarding(), working() as progress:
+        options.trust(trust_code, [source for source in sources if source.endswith(".toml")])
         result = port(
             sources,
             backend=backend,

@@ -17,12 +17,14 @@ def run(
     device: options.Device = None,
     threads: options.Threads = None,
     batch_size: options.BatchSize = None,
+    trust_code: options.TrustCode = False,
     as_json: options.Json = False,
 ) -> None:
     """Classify images or clips."""
     from zoo.jobs.predict import predict
 
     with working() as progress:
+        options.trust(trust_code, [name])
         predictions = predict(
             name,
             files,

@@ -26,6 +26,7 @@ def run(
     metrics_port: options.Port = 8002,
     tritonserver: Annotated[Path | None, Option(help="Another Triton build's binary.")] = None,
     log: Annotated[Path | None, Option(help="A file for Triton's own log.")] = None,
+    trust_code: options.TrustCode = False,
     junit: options.Junit = None,
     markdown: options.Markdown = None,
     as_json: options.Json = False,
@@ -41,6 +42,7 @@ def run(
 
     with ExitStack() as resources:
         with working() as progress:
+            options.trust(trust_code, names)
             server = resources.enter_context(
                 serve(
                     names or [],

@@ -43,6 +43,7 @@ def run(
     device: options.Device = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint in --out, if it has one.")] = False,
     checkpoint_every: Annotated[int | None, Option(help="In steps.", show_default="every two minutes")] = None,
+    trust_code: options.TrustCode = False,
     dry_run: options.DryRun = False,
     junit: options.Junit = None,
     markdown: options.Markdown = None,
@@ -79,6 +80,7 @@ def run(
 
     ci = CiFiles("train", junit, markdown)
     with ci.guarding(), working() as progress:
+        options.trust(trust_code, [name])
         result = train(
             name,
             data,

@@ -27,6 +27,8 @@ def run(
     budget: Annotated[float, Option(help="Seconds after which no new trial starts.", min=0)] = 600,
     margin: options.Margin = 0.01,
     out: options.Out = None,
+    inputs: options.Inputs = None,
+    trust_code: options.TrustCode = False,
     junit: options.Junit = None,
     markdown: options.Markdown = None,
     as_json: options.Json = False,
@@ -36,6 +38,7 @@ def run(
 
     ci = CiFiles("tune", junit, markdown)
     with ci.guarding(), working() as progress:
+        options.trust(trust_code, [name])
         result = tune(
             name,
             model_repository,
@@ -53,6 +56,7 @@ def run(
             budget=budget,
             margin=margin,
             out=out,
+            inputs=inputs,
             progress=progress,
         )
     ci.write(Summary(result.verdict, result.reason, name, tables=[result.rows()], notes=result.notes))

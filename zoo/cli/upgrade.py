@@ -34,6 +34,8 @@ def run(
     budget: options.SpeedBudget = 120,
     only: Annotated[str, Option(help="The parts to run.")] = _PARTS,
     out: options.Out = None,
+    inputs: options.Inputs = None,
+    trust_code: options.TrustCode = False,
     junit: options.Junit = None,
     markdown: options.Markdown = None,
     as_json: options.Json = False,
@@ -44,6 +46,7 @@ def run(
 
     ci = CiFiles("upgrade", junit, markdown)
     with ci.guarding(), working() as progress:
+        options.trust(trust_code, card)
         result = upgrade(
             Stack(old, None, None if old == CURRENT else index),
             Stack(new, dali, index),
@@ -62,6 +65,7 @@ def run(
             budget=budget,
             only=only.replace(",", " ").split(),
             out=out,
+            inputs=inputs,
             progress=progress,
         )
     cases = [Case(finding.check, finding.status, finding.detail) for finding in result.findings]

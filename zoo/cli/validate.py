@@ -41,6 +41,7 @@ def run(
     max_skipped: Annotated[float, Option(help="The share of unreadable files above which the run fails.")] = 0.01,
     out: options.Out = None,
     resume: Annotated[bool, Option("--resume/--restart", help="Go on with an unfinished run in --out.")] = True,
+    trust_code: options.TrustCode = False,
     dry_run: options.DryRun = False,
     junit: options.Junit = None,
     markdown: options.Markdown = None,
@@ -57,6 +58,7 @@ def run(
 
     ci = CiFiles("validate", junit, markdown)
     with ci.guarding(), working() as progress:
+        options.trust(trust_code, [name])
         result = validate(
             name,
             data,

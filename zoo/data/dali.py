@@ -20,6 +20,14 @@ _FILTERS = {
     "pillow-bicubic": (types.INTERP_CUBIC, True),
     "pillow-nearest": (types.INTERP_NN, False),
     "opencv-linear": (types.INTERP_LINEAR, False),
+    "pillow-lanczos": (types.INTERP_LANCZOS3, True),
+    # DALI has only the like of these.
+    "pillow-box": (types.INTERP_LINEAR, True),
+    "pillow-hamming": (types.INTERP_LINEAR, True),
+    "opencv-nearest": (types.INTERP_NN, False),
+    "opencv-cubic": (types.INTERP_CUBIC, False),
+    "opencv-area": (types.INTERP_LINEAR, True),
+    "opencv-lanczos": (types.INTERP_LANCZOS3, False),
 }
 
 
@@ -65,9 +73,10 @@ class FedPipeline:
 def resize_and_normalise(pictures: Node, recipe: Recipe) -> Node:
     """Resample the fed region to the crop size and normalise it, channels first."""
     interpolation, antialias = _FILTERS[recipe.filter]
+    width, height = recipe.size
     pictures = fn.resize(
         pictures,
-        size=[recipe.crop, recipe.crop],
+        size=[height, width],
         roi_start=fn.external_source(name="region_start"),
         roi_end=fn.external_source(name="region_end"),
         interp_type=interpolation,

@@ -46,7 +46,7 @@ class FedClips:
             raise MediaError("its frames differ in size, which only the reference loader takes")
         height, width, _ = frames[0].shape
         region = file.view.region(width, height)
-        window = decode_window(region, self._recipe.crop, width, height)
+        window = decode_window(region, self._recipe, width, height)
         region -= window[0]  # from the window's corner
         (top, left), (bottom, right) = window
         kept = np.stack([frame[top:bottom, left:right] for frame in frames])

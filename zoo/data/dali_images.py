@@ -94,7 +94,7 @@ class DaliImages:
 
     def _encoded_sample(self, encoded: bytes, view: View, width: int, height: int) -> Sample:
         region = view.region(width, height)
-        window = decode_window(region, self._recipe.crop, width, height)
+        window = decode_window(region, self._recipe, width, height)
         region -= window[0]  # from the window's corner
         return {
             "encoded": np.frombuffer(encoded, np.uint8),

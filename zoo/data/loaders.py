@@ -24,6 +24,10 @@ from zoo.data.views import View, ViewedFile, with_views
 
 LOADERS = ("dali", "reference")
 DEFAULT_LOADER = "dali"
+_FILTERS_THAT_DALI_LACKS = (
+    *("pillow-box", "pillow-hamming"),
+    *("opencv-nearest", "opencv-cubic", "opencv-area", "opencv-lanczos"),
+)
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -40,6 +44,12 @@ def check_loader(name: str) -> None:
         raise ZooError(f"unknown loader {name!r}: choose {' or '.join(LOADERS)}")
     if name == "dali" and not (importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.dali")):
         raise MissingPackageError("DALI")
+
+
+def notes_on_loader(name: str, recipe: Recipe) -> list[str]:
+    if name == "dali" and recipe.filter in _FILTERS_THAT_DALI_LACKS:
+        return [f"DALI has no {recipe.filter} and took its nearest filter: --loader reference has the recipe's own"]
+    return []
 
 
 def open_loader(

@@ -19,6 +19,16 @@ _PILLOW_FILTERS = {
     "pillow-bilinear": Image.Resampling.BILINEAR,
     "pillow-bicubic": Image.Resampling.BICUBIC,
     "pillow-nearest": Image.Resampling.NEAREST,
+    "pillow-lanczos": Image.Resampling.LANCZOS,
+    "pillow-box": Image.Resampling.BOX,
+    "pillow-hamming": Image.Resampling.HAMMING,
+}
+_OPENCV_FILTERS = {
+    "opencv-linear": "INTER_LINEAR",
+    "opencv-nearest": "INTER_NEAREST",
+    "opencv-cubic": "INTER_CUBIC",
+    "opencv-area": "INTER_AREA",
+    "opencv-lanczos": "INTER_LANCZOS4",
 }
 
 
@@ -71,17 +81,18 @@ def picture_pixels(encoded: bytes, limits: Limits) -> int:
 
 
 def prepare(pixels: Array, recipe: Recipe) -> Array:
-    """One picture [H, W, 3] as the network takes it: float32 [3, crop, crop]."""
+    """One picture [H, W, 3] as the network takes it: float32 [3, height, width]."""
     height, width = pixels.shape[:2]
     size = recipe.resized(width, height)
-    if recipe.filter == "opencv-linear":
+    if recipe.filter in _OPENCV_FILTERS:
         import cv2
 
-        resized = cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR)
+        resized = cv2.resize(pixels, size, interpolation=getattr(cv2, _OPENCV_FILTERS[recipe.filter]))
     else:
         resized = np.asarray(Image.fromarray(pixels).resize(size, _PILLOW_FILTERS[recipe.filter]))
     left, top = recipe.corner(*size)
-    crop = resized[top : top + recipe.crop, left : left + recipe.crop]
+    crop_width, crop_height = recipe.size
+    crop = resized[top : top + crop_height, left : left + crop_width]
     if recipe.channels == "bgr":
         crop = crop[:, :, ::-1]
     mean = np.array(recipe.mean, np.float32)[:, None, None]

@@ -36,7 +36,8 @@ class CentreView:
     def region(self, width: int, height: int) -> Array:
         resized_width, resized_height = self.recipe.resized(width, height)
         left, top = self.recipe.corner(resized_width, resized_height)
-        corners = np.array([[top, left], [top + self.recipe.crop, left + self.recipe.crop]])
+        crop_width, crop_height = self.recipe.size
+        corners = np.array([[top, left], [top + crop_height, left + crop_width]])
         return np.asarray(corners * (height / resized_height, width / resized_width), np.float32)
 
     def frames(self, count: int) -> list[int]:
@@ -75,14 +76,22 @@ class RandomView:
         return [int(count * (segment + offset) / wanted) for segment, offset in enumerate(offsets)]
 
     def _picture_crop(self, random: np.random.Generator, width: int, height: int) -> tuple[float, float]:
+        usual_aspect = self._usual_aspect(width, height)
         for _ in range(10):
             area = width * height * random.uniform(self.min_area, 1)
-            aspect = (4 / 3) ** random.uniform(-1, 1)
+            aspect = usual_aspect * (4 / 3) ** random.uniform(-1, 1)
             crop_width = math.sqrt(area * aspect)
             crop_height = math.sqrt(area / aspect)
             if 1 <= crop_width <= width and 1 <= crop_height <= height:
                 return crop_width, crop_height
-        return min(width, height * 4 / 3), min(height, width * 4 / 3)
+        return min(width, height * usual_aspect * 4 / 3), min(height, width / usual_aspect * 4 / 3)
+
+    def _usual_aspect(self, width: int, height: int) -> float:
+        """That of what evaluation sees: the crop's, or for a recipe that squeezes the whole picture in, its own."""
+        if self.recipe.crop == "none":
+            return width / height
+        crop_width, crop_height = self.recipe.size
+        return crop_width / crop_height
 
     def _clip_crop(self, random: np.random.Generator, short_side: int) -> tuple[float, float]:
         width_share, height_share = _CLIP_CROPS[random.integers(len(_CLIP_CROPS))]
@@ -103,13 +112,15 @@ def with_views(files: Sequence[Media], views: Sequence[View] | None, recipe: Rec
     return [ViewedFile(media, view) for media, view in zip(files, views, strict=True)]
 
 
-def decode_window(region: Array, crop: int, width: int, height: int) -> Array:
-    """The whole pixels that resizing `region` reads: the region and the reach of the widest filter."""
+def decode_window(region: Array, recipe: Recipe, width: int, height: int) -> Array:
+    """The whole pixels that resizing `region` reads: the region and the reach of the filter."""
     (top, left), (bottom, right) = region.tolist()
     if left > right:  # mirrored
         left, right = right, left
-    shrink = max(1.0, (bottom - top) / crop, (right - left) / crop)
-    margin = math.ceil(2 * shrink) + 1
+    crop_width, crop_height = recipe.size
+    shrink = max(1.0, (bottom - top) / crop_height, (right - left) / crop_width)
+    radius = 3 if recipe.filter.endswith("lanczos") else 2
+    margin = math.ceil(radius * shrink) + 1
     start = (max(int(top) - margin, 0), max(int(left) - margin, 0))
     end = (min(math.ceil(bottom) + margin, height), min(math.ceil(right) + margin, width))
     return np.array([start, end], np.int32)

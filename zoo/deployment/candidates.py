@@ -5,9 +5,10 @@ from typing import Any
 
 from checkpoints.card import Card
 from serving.devices import Device
+from serving.scores import INPUT
+from serving.signature import takes_batches
 from zoo.deployment.precisions import TENSORRT
 from zoo.deployment.repository import placed
-from zoo.runtime.program import INPUT
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,12 @@ class Candidate:
             "threads": {"string_value": str(self.threads)},
             "precision": {"string_value": "float32" if self.precision == TENSORRT else self.precision},
         }
-        config["max_batch_size"] = max(config["max_batch_size"], self.batch_size)
-        config["dynamic_batching"] = config.get("dynamic_batching", {}) | {
-            "preferred_batch_size": [self.batch_size],
-            "max_queue_delay_microseconds": round(1000 * self.queue_delay_ms),
-        }
+        if takes_batches(config):
+            config["max_batch_size"] = max(config["max_batch_size"], self.batch_size)
+            config["dynamic_batching"] = config.get("dynamic_batching", {}) | {
+                "preferred_batch_size": [self.batch_size],
+                "max_queue_delay_microseconds": round(1000 * self.queue_delay_ms),
+            }
         config.pop("optimization", None)
         if self.precision == TENSORRT:
             accelerators = self._tensorrt_accelerators(card, config["max_batch_size"])

@@ -8,10 +8,10 @@ from checkpoints.atomic import replacing, write_text
 from checkpoints.card import Card
 from serving.installation import model_source
 from serving.repository import write_config
+from serving.scores import INPUT, PROBABILITIES
 from serving.signature import QUEUE_LIMIT
 from zoo.data.media import Limits
 from zoo.deployment.interface import LABELS, write_labels, write_recipe
-from zoo.runtime.program import INPUT, PROBABILITIES
 
 FILE = "file"
 """The name of the ensemble's input."""

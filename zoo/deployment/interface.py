@@ -7,10 +7,13 @@ from checkpoints.atomic import write_text
 from checkpoints.card import Card
 from checkpoints.errors import ZooError
 from checkpoints.recipe import Recipe
+from serving.programs import find_program
+from serving.repository import versions
 
 LABELS = "labels.txt"
 RECIPE = "recipe.json"
-RECIPE_FORMAT = 1
+RECIPE_FORMAT = 2
+"""A recipe that format 1 can hold is still written as that."""
 
 
 def write_labels(card: Card, folder: Path) -> None:
@@ -18,7 +21,7 @@ def write_labels(card: Card, folder: Path) -> None:
 
 
 def write_recipe(card: Card, folder: Path) -> None:
-    stored = {"format_version": RECIPE_FORMAT, "recipe": card.recipe.model_dump()}
+    stored = {"format_version": card.recipe.format, "recipe": card.recipe.model_dump()}
     write_text(folder / RECIPE, json.dumps(stored) + "\n")
 
 
@@ -30,8 +33,26 @@ def read_recipe(folder: Path) -> Recipe:
     return Recipe.model_validate(stored["recipe"])
 
 
+def write_interface(card: Card, folder: Path) -> None:
+    if card.is_classifier:
+        write_labels(card, folder)
+        write_recipe(card, folder)
+
+
+def check_same_tensors(new_version: Path, model_folder: Path) -> None:
+    """For a model that is no classifier, whose inputs and outputs are all that it promises."""
+    old = find_program(model_folder / str(max(versions(model_folder), default=1))).program
+    new = find_program(new_version).program
+    if (old.inputs, old.outputs) != (new.inputs, new.outputs):
+        raise ZooError(
+            f"{model_folder} has other inputs or outputs: give the export a new name, or remove the old model"
+        )
+
+
 def check_same_interface(card: Card, model_folder: Path) -> None:
     """Refuse a new version that would break the clients and the ensemble of the old one."""
+    if not card.is_classifier:
+        return
     try:
         recipe = read_recipe(model_folder)
         labels = (model_folder / LABELS).read_text(encoding="utf-8")

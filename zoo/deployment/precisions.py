@@ -1,5 +1,6 @@
 """The exports that each precision serves. INT8 and TensorRT need legacy programs, so a worker writes them."""
 
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,12 +8,15 @@ from typing import Any
 from checkpoints.card import Card
 from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
+from checkpoints.exports import NAMES
+from checkpoints.formats.blobs import Blob
+from checkpoints.formats.programs import read_program
 from checkpoints.weights import Weights
 from serving.devices import Device
 from serving.paddle_import import import_paddle
-from serving.programs import write_names
+from serving.programs import find_program
 from zoo.core.modes import static_graph
-from zoo.runtime.program import INPUT, LOGITS, PROBABILITIES, save_program
+from zoo.models.sources import source_of
 from zoo.runtime.workers import Worker
 
 TENSORRT = "tensorrt-fp16"
@@ -34,14 +38,19 @@ def write_program(card: Card, weights: Weights, precision: str, calibration: Arr
             worker.call(_write_quantised, card, weights, calibration, folder, seconds=_EXPORT_SECONDS)
     elif precision == TENSORRT:
         with Worker(mode="legacy") as worker:
-            worker.call(save_program, card, weights, folder, seconds=_EXPORT_SECONDS)
+            worker.call(source_of(card).write_export, weights, folder, seconds=_EXPORT_SECONDS)
     else:
-        save_program(card, weights, folder)
+        source_of(card).write_export(weights, folder)
 
 
 def _write_quantised(card: Card, weights: Weights, calibration: Array, folder: Path) -> None:
     float_folder = folder.with_name(f".{folder.name}-float")
-    save_program(card, weights, float_folder)
+    source_of(card).write_export(weights, float_folder)
+    files = find_program(float_folder, pir=False)
+    if files.program.kind == "pir":
+        raise ZooError("Paddle's quantiser takes a .pdmodel: export the model with FLAGS_enable_pir_api=0")
+    with Blob(str(files.path), files.path).reader() as reader:
+        (own_input,) = read_program(reader).inputs  # by the name that it has inside
     paddle = import_paddle()
     try:
         from paddle.static.quantization import PostTrainingQuantization
@@ -54,19 +63,19 @@ def _write_quantised(card: Card, weights: Weights, calibration: Array, folder: P
             paddle.static.Executor(paddle.CPUPlace()),
             str(float_folder),
             scope,
-            "model.pdmodel",
-            "model.pdiparams",
-            data_loader=_calibration_loader(calibration),
+            files.path.name,
+            files.parameters.name if files.parameters else None,
+            data_loader=_calibration_loader(own_input.name, calibration),
             algo="hist",
             quantizable_op_type=["conv2d"],
             onnx_format=True,
         )
         quantisation.quantize()
         quantisation.save_quantized_model(str(folder), "model.pdmodel", "model.pdiparams")
-    write_names(folder, [INPUT], [LOGITS, PROBABILITIES])
+    shutil.copy(float_folder / NAMES, folder)
 
 
-def _calibration_loader(samples: Array) -> Any:
+def _calibration_loader(input_name: str, samples: Array) -> Any:
     paddle = import_paddle()
     starts = range(0, len(samples), _CALIBRATION_BATCH)
 
@@ -74,7 +83,7 @@ def _calibration_loader(samples: Array) -> Any:
         """Paddle's quantiser insists on a DataLoader, and only calls it and counts it."""
 
         def __init__(self) -> None:
-            self.batches = [{INPUT: samples[start : start + _CALIBRATION_BATCH]} for start in starts]
+            self.batches = [{input_name: samples[start : start + _CALIBRATION_BATCH]} for start in starts]
 
         def __call__(self) -> Iterator[dict[str, Array]]:
             return iter(self.batches)

@@ -13,11 +13,11 @@ import triton_python_backend_utils as triton
 
 from checkpoints.errors import ZooError
 from serving.backend import error_response
+from serving.scores import INPUT
 from zoo.data.loaders import open_loader
 from zoo.data.media import Limits
 from zoo.deployment.ensemble import FILE, SERVED_LIMITS
 from zoo.deployment.interface import read_recipe
-from zoo.runtime.program import INPUT
 
 
 class TritonPythonModel:

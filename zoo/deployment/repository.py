@@ -12,10 +12,12 @@ from checkpoints.weights import Weights
 from serving.devices import Device
 from serving.programs import read_back
 from serving.repository import versions, write_config
-from serving.signature import QUEUE_LIMIT
+from serving.scores import INPUT, LOGITS, PROBABILITIES
+from serving.signature import QUEUE_LIMIT, completed
 from zoo.deployment.ensemble import batch_limit, write_ensemble
-from zoo.deployment.interface import LABELS, check_same_interface, write_labels, write_recipe
-from zoo.runtime.program import INPUT, LOGITS, PROBABILITIES, save_program
+from zoo.deployment.interface import LABELS, check_same_interface, check_same_tensors, write_interface
+from zoo.models.sources import source_of
+from zoo.models.sources.export import ExportedWeights, public_program
 
 
 def export_weights(card: Card, weights: Weights, repository: Path, device: Device, *, ensemble: bool = True) -> int:
@@ -23,22 +25,24 @@ def export_weights(card: Card, weights: Weights, repository: Path, device: Devic
     if repository.is_file():
         raise ZooError(f"{repository} is a file, and a model repository is a folder")
     repository.mkdir(parents=True, exist_ok=True)
+    source = source_of(card)
     folder = repository / card.name
     with FileLock(repository / ".lock"):
         version = next_version(folder)
         if folder.exists():
             check_same_interface(card, folder)
             with replacing(folder / str(version)) as draft:
-                save_program(card, weights, draft)
+                source.write_export(weights, draft)
                 read_back(draft)
+                if not card.is_classifier:
+                    check_same_tensors(draft, folder)
         else:
             with replacing(folder) as draft:
-                save_program(card, weights, draft / str(version))
+                source.write_export(weights, draft / str(version))
                 read_back(draft / str(version))
-                write_labels(card, draft)
-                write_recipe(card, draft)
-                write_config(draft, placed(model_config(card), device))
-        if ensemble:
+                write_interface(card, draft)
+                write_config(draft, placed(model_config(card, weights), device))
+        if ensemble and card.is_classifier:
             write_ensemble(card, repository)
     return version
 
@@ -47,11 +51,19 @@ def next_version(model_folder: Path) -> int:
     return max(versions(model_folder), default=0) + 1
 
 
-def model_config(card: Card) -> dict[str, Any]:
+def model_config(card: Card, weights: Weights) -> dict[str, Any]:
+    config: dict[str, Any] = {"name": card.name, "backend": "paddle"}
+    if card.network.onednn is not None:
+        config["parameters"] = {"onednn": {"string_value": "on" if card.network.onednn else "off"}}
+    if card.is_classifier:
+        return config | _classifier_config(card)
+    assert isinstance(weights, ExportedWeights)
+    return {"max_batch_size": 0} | completed(config, public_program(weights.export))
+
+
+def _classifier_config(card: Card) -> dict[str, Any]:
     output = {"data_type": "TYPE_FP32", "dims": [len(card.class_table)], "label_filename": LABELS}
     return {
-        "name": card.name,
-        "backend": "paddle",
         "max_batch_size": batch_limit(card),
         "input": [{"name": INPUT, "data_type": "TYPE_FP32", "dims": list(card.recipe.shape)}],
         "output": [{"name": name, **output} for name in (LOGITS, PROBABILITIES)],

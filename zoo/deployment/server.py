@@ -12,9 +12,9 @@ from checkpoints.progress import Progress, silent
 from serving.client import Client
 from serving.endpoints import Endpoints
 from serving.installation import Installation, find_installation
+from serving.scores import INPUT, LOGITS
 from serving.supervisor import Server
 from zoo.runtime.known_answer import probe_input
-from zoo.runtime.program import INPUT, LOGITS
 
 log_warning = logging.getLogger("zoo.deployment.serve").warning  # the name that users' logging settings know
 

@@ -36,7 +36,7 @@ class Correction:
     remedy: str
     recipe: Recipe
     backwards: bool = False
-    """Play clips backwards, which to a TSM is the same as shifting the other way."""
+    """Play clips backwards, which to a temporal shift is the same as shifting the other way."""
 
 
 class Relabelling(NamedTuple):
@@ -66,8 +66,7 @@ def usual_corrections(recipe: Recipe) -> list[Correction]:
         *(("scaling", {"divisor": divisor}) for divisor in (255.0, 1.0)),
         *(("mean and std", {"divisor": 255.0, "mean": mean, "std": std}) for mean, std in _NORMALISATIONS),
         *(("resize filter", {"filter": name}) for name in ("pillow-bilinear", "pillow-bicubic", "opencv-linear")),
-        *(("crop", {"resize": int(recipe.crop / share), "long_side": "truncate"}) for share in (0.875, 0.95)),
-        ("crop", {"resize": recipe.crop, "long_side": "square"}),
+        *(("crop", change) for change in _other_crops(recipe)),
         ("crop", {"crop": 224, "resize": 256, "long_side": "truncate"}),
     ]
     if recipe.frames:
@@ -79,9 +78,20 @@ def usual_corrections(recipe: Recipe) -> list[Correction]:
             by_recipe.setdefault(correction.recipe, correction)
     corrections = list(by_recipe.values())
     if recipe.frames:
-        remedy = "these weights shift the other way, as PyTorch's TSM does: convert them from their mmaction2 names"
+        remedy = "these weights shift in time the other way, as PyTorch's do: convert them from their mmaction2 names"
         corrections.append(Correction("shift direction", remedy, recipe, backwards=True))
     return corrections
+
+
+def _other_crops(recipe: Recipe) -> list[Mapping[str, object]]:
+    """For the same input: the usual shares of the picture, and all of it."""
+    width, height = recipe.size
+    crop = width if width == height else recipe.size
+    centres = [
+        {"crop": crop, "resize": int(max(width, height) / share), "long_side": "truncate"} for share in (0.875, 0.95)
+    ]
+    whole = {"resize": crop, "long_side": "square"} if width == height else {"resize": crop}
+    return [*centres, whole]
 
 
 def corrections_towards(recipe: Recipe, other: Recipe) -> list[Correction]:

@@ -14,7 +14,8 @@ from checkpoints.atomic import write_text
 from checkpoints.card import Network
 from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
-from checkpoints.recipe import Recipe, Record
+from checkpoints.recipe import Recipe
+from checkpoints.records import Record
 from zoo.data.dataset import Dataset
 from zoo.reports.ownership import foreign
 from zoo.reports.setups import EvaluationSetup

@@ -1,20 +1,19 @@
 """Where two ways of running a model part company."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from checkpoints.card import Card
 from checkpoints.checkpoint import Array
-from checkpoints.download import digest
-from checkpoints.loading import load_weights
+from checkpoints.errors import ZooError
 from serving.devices import find_device
 from zoo.core.agreement import agreement, logit_tolerance
+from zoo.models.sources import source_of
 from zoo.reports.setups import EvaluationSetup
 from zoo.runtime.runners import open_runner
 from zoo.runtime.session import Session
-from zoo.runtime.workers import Worker, WorkerError
+from zoo.runtime.workers import Worker
 
 
 @dataclass(frozen=True)
@@ -31,13 +30,13 @@ def first_differing_layer(session: Session, baseline: EvaluationSetup, inputs: A
     if baseline.weights is None or ours.weights is None:
         return _unexplained("a server's layers cannot be seen")
     weights = baseline.weights.path
-    if not weights.exists() or digest(weights) != baseline.weights.sha256:
-        return _unexplained(f"the baseline's weights are no longer at {weights}")
     card = baseline.card.model_copy(update={"recipe": session.card.recipe})
     try:
+        if not weights.exists() or source_of(card).digest(weights) != baseline.weights.sha256:
+            return _unexplained(f"the baseline's weights are no longer at {weights}")
         with Worker(mode=baseline.runner) as worker:  # legacy and pir cannot share a process
             expected = worker.call(_layer_outputs, card, weights, baseline.runner, baseline.device, inputs)
-    except WorkerError as error:
+    except ZooError as error:
         return _unexplained(f"the baseline's model does not run here ({error})")
 
     if baseline.weights.sha256 != ours.weights.sha256:
@@ -46,11 +45,19 @@ def first_differing_layer(session: Session, baseline: EvaluationSetup, inputs: A
         cause = "network"
     else:
         cause = "runner"
-    for layer, output in session.runner.layers(inputs).items():
-        if not agreement(layer, output, expected.get(layer, np.empty(0)), logit_tolerance(output)).passed:
+    for layer, output, counterpart in _side_by_side(session.runner.layers(inputs), expected):
+        if not agreement(layer, output, counterpart, logit_tolerance(output)).passed:
             detail = f"and the first layer that differs between {baseline.runner} and {ours.runner} is {layer}"
             return Divergence(cause, detail, layer)
     return _unexplained(f"run again on Paddle {ours.paddle} here, the baseline's model agrees")
+
+
+def _side_by_side(ours: dict[str, Array], theirs: dict[str, Array]) -> Iterator[tuple[str, Array, Array]]:
+    """The layers that both show, and then the logits, whatever each calls them."""
+    *inner, last = ours
+    yield from ((layer, ours[layer], theirs[layer]) for layer in inner if layer in theirs)
+    their_logits = [*theirs.values()][-1]
+    yield last, ours[last], their_logits
 
 
 def _unexplained(why: str) -> Divergence:
@@ -58,5 +65,5 @@ def _unexplained(why: str) -> Divergence:
 
 
 def _layer_outputs(card: Card, weights: Path, runner_name: str, device: str, inputs: Array) -> dict[str, Array]:
-    with open_runner(runner_name, card, load_weights(card, weights), find_device(device)) as runner:
+    with open_runner(runner_name, card, source_of(card).load_weights(weights), find_device(device)) as runner:
         return runner.layers(inputs)

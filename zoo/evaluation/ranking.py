@@ -3,11 +3,7 @@
 import numpy as np
 
 from checkpoints.checkpoint import Array
-
-
-def softmax(logits: Array) -> Array:
-    raised = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return np.asarray(raised / raised.sum(axis=1, keepdims=True))
+from serving.scores import softmax
 
 
 def top_classes(logits: Array, count: int) -> tuple[Array, Array]:

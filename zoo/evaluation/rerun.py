@@ -1,6 +1,7 @@
 """Running some samples of a finished validation again, with a correction."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from checkpoints.checkpoint import Array
+from checkpoints.errors import ZooError
 from zoo.data.dataset import Dataset
 from zoo.data.loaders import Loaded, in_batches
 from zoo.evaluation.causes import Correction
 from zoo.evaluation.metrics import MeasuredAccuracy
+from zoo.evaluation.ranking import top_classes
 from zoo.runtime.runners import open_runner
 from zoo.runtime.session import Session
 
@@ -37,17 +40,22 @@ class ScoredRun:
 
     def correct_with(self, correction: Correction, rows: Array) -> Array:
         """Whether each of the rows comes out right under `correction`."""
-        return np.asarray(self.logits_with(correction, rows).argmax(1) == self.table.label.to_numpy()[rows])
+        best, _ = top_classes(self.logits_with(correction, rows), 1)
+        return np.asarray(best[:, 0] == self.table.label.to_numpy()[rows])
 
     def logits_with(self, correction: Correction, rows: Array, loader: str | None = None) -> Array:
         card = self.session.card.model_copy(update={"recipe": correction.recipe})
         session = replace(self.session, card=card, loader_name=loader or self.session.loader_name)
         if correction.recipe.shape == self.session.card.recipe.shape:
             return self._run(session, correction, rows)
-        if session.weights is None:  # a server takes only its own shape
-            return np.full((len(rows), self.logits.shape[1]), np.nan)
-        with open_runner(session.runner_name, card, session.weights, session.device, session.threads) as runner:
-            return self._run(replace(session, runner=runner), correction, rows)
+        # A server takes only its own shape, and so may an export or a factory's layer.
+        if session.weights is not None:
+            with (
+                suppress(ZooError),
+                open_runner(session.runner_name, card, session.weights, session.device, session.threads) as runner,
+            ):
+                return self._run(replace(session, runner=runner), correction, rows)
+        return np.full((len(rows), self.logits.shape[1]), np.nan)
 
     def _run(self, session: Session, correction: Correction, rows: Array) -> Array:
         batches = []

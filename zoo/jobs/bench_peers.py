@@ -5,12 +5,12 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from checkpoints.card import DEFAULT_CARD, load_card
+from checkpoints.card import DEFAULT_CARD
 from checkpoints.errors import ZooError
 from checkpoints.loading import fetch
 from checkpoints.progress import Progress, Task, silent
 from zoo.bench.peers.comparison import PeerComparison, compare_row
-from zoo.bench.peers.table import PeerRow, image_rows, resnet_rows, video_rows
+from zoo.bench.peers.table import PeerRow, every_row
 from zoo.core.limits import MOST_SECONDS, check_range
 from zoo.core.verdicts import Judgement, Verdict, combine
 from zoo.reports.folder import choose_folder, owning
@@ -70,14 +70,9 @@ def bench_peers(
     """
     check_range("--budget", budget, 0, MOST_SECONDS)
     folder = choose_folder(out, "peers")
-    image_folder = Path(data) if data else None
-    clip_folder = Path(clips) if clips else None
-    resnet = load_card(DEFAULT_CARD)
-    tsm = load_card("tsm.k400_fluid")
-    every_row = image_rows(resnet, image_folder) + video_rows(tsm, clip_folder) + resnet_rows(resnet, image_folder)
-    rows = _selected(every_row, select)
+    rows = _selected(every_row(Path(data) if data else None, Path(clips) if clips else None), select)
     _require_packages(rows)
-    fetch(resnet, progress=progress)
+    fetch(DEFAULT_CARD, progress=progress)
 
     with owning(folder, "peers") as run_folder:
         comparisons = []

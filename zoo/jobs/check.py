@@ -17,6 +17,7 @@ from zoo.bench import model_steps
 from zoo.bench.workloads import Loading
 from zoo.core.agreement import Agreement, agreement, forbid_tf32
 from zoo.core.cluster import Cluster
+from zoo.core.modes import use_threads
 from zoo.core.timing import Timing, measure
 from zoo.core.verdicts import Judgement, Verdict, combine
 from zoo.data.dataset import read_data
@@ -32,10 +33,12 @@ from zoo.evaluation.gallery import accuracy_sections, gallery
 from zoo.evaluation.metrics import MeasuredAccuracy, summarise
 from zoo.evaluation.scoring import owning_for_scores, score
 from zoo.evaluation.smoke import judge_by_smoke_photos
+from zoo.models.sources import has_layers
 from zoo.reports.folder import choose_folder
 from zoo.reports.ownership import refuse_other_weights
+from zoo.runtime.engines import reference_engine
 from zoo.runtime.known_answer import known_answer_agreement, probe_input
-from zoo.runtime.runners import RemoteRunner, open_runner
+from zoo.runtime.runners import RemoteRunner
 from zoo.runtime.session import Session, SessionOptions, open_session
 
 _FILES_TO_TIME = 256
@@ -177,10 +180,13 @@ def _judge(card: Card, of_weights: list[Judgement], served: list[Agreement]) -> 
     judgement = combine([*of_weights, *map(_judge_agreement, served)])
     if judgement.verdict != "pass" or any(each.verdict == "pass" for each in of_weights):
         return judgement
+    shown = "loads and serves, and Triton gives plain Paddle's answers"
+    if has_layers(card):
+        shown = "loads, trains and serves, and Triton gives the eager model's answers"
     return Judgement(
         "measured",
-        f"shown: {card.name} loads, trains and serves, and Triton gives the eager model's answers; "
-        "not shown: that its weights are right, which takes a known answer, or --data with --expect",
+        f"shown: {card.name} {shown}; not shown: that its weights are right, "
+        "which takes a known answer (`zoo card --record`), or --data with --expect",
     )
 
 
@@ -201,6 +207,9 @@ def _timings(session: Session, files: list[Path], progress: Progress) -> list[Ti
         loading = measure("DALI pipeline", pipeline.open(resources))
     progress("Timing", 1, 3)
     inference = measure("inference", model_steps.inference(card, session.runner, session.batch_size))
+    if not has_layers(card):
+        progress("Timing", 3, 3)
+        return [loading, inference]
     progress("Timing", 2, 3)
     training_batch = card.recipe.samples_in(2 if device.is_cpu else 32)
     training = measure("training step", model_steps.training_step(card, session.weights, device, training_batch))
@@ -211,12 +220,12 @@ def _timings(session: Session, files: list[Path], progress: Progress) -> list[Ti
 def _served_agreements(
     session: Session, files: list[Path], repository: Path, options: ServerOptions, progress: Progress
 ) -> list[Agreement]:
-    """Triton's answers against the checkpoint's own, from the eager model: no export lies between."""
+    """Triton's answers against the eager model's, so that no export lies between; for an export, plain Paddle's."""
     card = session.card
     assert session.weights is not None
     batch = session.loader()(files[: min(_FILES_TO_SERVE, session.batch_size)]).inputs
-    with open_runner("eager", card, session.weights, session.device, session.threads) as eager:
-        expected = eager(batch)
+    use_threads(session.device, session.threads)
+    expected = reference_engine(card, session.weights, session.device)(batch)[0]
     export_weights(card, session.weights, repository, session.device, ensemble=False)
     agreements = []
     with running_triton(repository, options, progress) as server:

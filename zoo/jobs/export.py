@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from checkpoints.card import Card, load_card
-from checkpoints.loading import load_weights
 from checkpoints.progress import Progress, silent
 from serving.devices import Device, find_device
 from serving.repository import read_config, write_config
 from zoo.deployment.ensemble import ensemble_name
 from zoo.deployment.repository import export_weights, placed
+from zoo.models.sources import source_of
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Export:
     """The name of the Triton model that takes prepared samples."""
     version: int
     ensemble: str | None
-    """The name of the one that takes encoded files."""
+    """The name of the one that takes encoded files. Only a classifier has it."""
 
 
 def export(
@@ -53,12 +53,13 @@ def export(
     """
     card = load_card(card)
     repository = Path(repository)
+    source = source_of(card)
     target = find_device(device)
-    loaded = load_weights(card, weights, progress=progress)
+    loaded = source.load_weights(weights, progress=progress)
     version = export_weights(card, loaded, repository, target, ensemble=ensemble)
     if device is not None and version > 1:
         _move(repository / card.name, target)
-    return Export(repository, card.name, version, ensemble_name(card) if ensemble else None)
+    return Export(repository, card.name, version, ensemble_name(card) if ensemble and card.is_classifier else None)
 
 
 def _move(model_folder: Path, device: Device) -> None:

@@ -13,11 +13,11 @@ from checkpoints.classes import Classes
 from checkpoints.errors import ZooError
 from checkpoints.progress import Progress, silent
 from serving.client import Client, RequestError, is_url
+from serving.scores import PROBABILITIES
 from zoo.data.loaders import DEFAULT_LOADER, in_batches
 from zoo.data.media import MediaError, read_bytes
 from zoo.deployment.ensemble import FILE, SERVED_LIMITS, ensemble_name
 from zoo.evaluation.ranking import top_classes
-from zoo.runtime.program import PROBABILITIES
 from zoo.runtime.runners import DEFAULT_RUNNER
 from zoo.runtime.session import Session, SessionOptions, open_session
 
@@ -75,6 +75,7 @@ def predict(
     if isinstance(files, str | Path):
         files = [files]
     paths = [Path(file) for file in files]
+    classes = card.class_table
     if top < 1:
         raise ZooError(f"--top must be at least 1, not {top}")
     for path in paths:
@@ -85,7 +86,7 @@ def predict(
     if server_may_decode and weights is None:
         with closing(Client(runner, ensemble_name(card))) as client:
             if client.config()["input"][0]["data_type"] == "TYPE_STRING":
-                return [_predict_on_server(client, path, card.class_table, top) for path in paths]
+                return [_predict_on_server(client, path, classes, top) for path in paths]
     options = SessionOptions(
         weights=weights, runner=runner, loader=loader, device=device, threads=threads, batch_size=batch_size
     )

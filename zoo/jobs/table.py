@@ -1,7 +1,6 @@
 """`zoo table`: finished runs side by side."""
 
 import hashlib
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,10 +20,10 @@ class TableRow:
     top5: float | None
     top5_interval: Interval | None
     """Both are None for five classes or fewer."""
-    parameters: int
-    """Without batch norm's statistics."""
-    input_size: int
-    """The side of the crop, in pixels."""
+    parameters: int | None
+    """Without batch norm's statistics, except for an export. None where a server's model cannot be counted."""
+    input_size: int | tuple[int, int]
+    """In pixels: the side of a square, or else the width and the height."""
     frames: int | None
     samples_per_second: float | None
     """From files to logits, as that one run went."""
@@ -48,8 +47,8 @@ class RunTable:
                     run.model,
                     _percent(run.top1, run.top1_interval),
                     _percent(run.top5, run.top5_interval),
-                    f"{run.parameters / 1e6:.2f} M",
-                    f"{run.frames} x {run.input_size}" if run.frames else str(run.input_size),
+                    f"{run.parameters / 1e6:.2f} M" if run.parameters else "-",
+                    (f"{run.frames} x " if run.frames else "") + _size_text(run.input_size),
                     f"{run.samples_per_second:.1f}" if run.samples_per_second else "-",
                     f"{run.samples:,}",
                     str(run.folder),
@@ -64,8 +63,8 @@ class RunTable:
                 "model": run.model,
                 **_percent_cells("top1", run.top1, run.top1_interval),
                 **_percent_cells("top5", run.top5, run.top5_interval),
-                "param_count": round(run.parameters / 1e6, 3),
-                "img_size": run.input_size,
+                "param_count": run.parameters and round(run.parameters / 1e6, 3),
+                "img_size": _size_text(run.input_size),
                 "frames": run.frames or 1,
                 "samples_per_second": run.samples_per_second and round(run.samples_per_second, 2),
                 "samples": run.samples,
@@ -104,14 +103,15 @@ def _row(run: Run) -> TableRow:
         raise ZooError(f"{run.folder} holds a check without --data, which has no accuracy")
     card = run.setup.card
     accuracy = summarise(run.table, len(card.class_table))
+    width, height = card.recipe.size
     return TableRow(
         model=card.name,
         top1=accuracy.top1,
         top1_interval=accuracy.top1_interval,
         top5=accuracy.top5,
         top5_interval=accuracy.top5_interval,
-        parameters=_parameters(card),
-        input_size=card.recipe.crop,
+        parameters=run.setup.parameters or _parameters(card),
+        input_size=width if width == height else (width, height),
         frames=card.recipe.frames,
         samples_per_second=run.samples_per_second,
         samples=accuracy.samples,
@@ -119,9 +119,15 @@ def _row(run: Run) -> TableRow:
     )
 
 
-def _parameters(card: Card) -> int:
-    shapes = card.topology.shapes
-    return sum(math.prod(shape) for name, shape in shapes.items() if not name.endswith(("_mean", "_variance")))
+def _parameters(card: Card) -> int | None:
+    """For a run that did not record them."""
+    if card.network.built_in is None:
+        return None
+    return card.topology.parameter_count
+
+
+def _size_text(size: int | tuple[int, int]) -> str:
+    return str(size) if isinstance(size, int) else f"{size[0]}x{size[1]}"
 
 
 def _data_digest(run: Run) -> str:

@@ -1,1 +1,1 @@
-"""The networks, as Paddle layers."""
+"""Models: where each kind comes from, and the networks as Paddle layers."""

@@ -1,173 +1,163 @@
-"""ResNet v1.5 (He et al., 2015, with the stride on the 3x3 convolution).
+"""The ResNet family: v1.5 (He et al., 2015) and ResNet-D (He et al., 2018), with basic or bottleneck blocks.
 
-Each publisher nests the same 267 tensors differently. So the layers here are functions of a table of
-parameters, and the parameters hang in whatever tree the checkpoint's keys spell. `state_dict()`,
-`paddle.save` and exports then give the published names with no translation.
+Each publisher nests the same layers differently, and a model here is nested as its checkpoint is: `layer1[0].conv1`
+for paddle.vision, `blocks[0].conv0.conv` for PaddleClas. Keys that spell no tree, such as fluid's, get the first of
+these that the network has.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+import string
 from typing import Any
 
-import numpy as np
 import paddle
-import paddle.nn.functional as F
+from paddle import nn
 
-from checkpoints.checkpoint import Array
-from checkpoints.topology import FC_BIAS, FC_WEIGHT, Block, Unit
+from checkpoints.architectures.resnet.blueprint import ResNetBlueprint
+from checkpoints.architectures.resnet.schemes import NESTED_SCHEMES
+from checkpoints.architectures.resnet.topology import FC_BIAS, FC_WEIGHT, Block, Unit
+from checkpoints.blueprint import Names
+from checkpoints.card import Card
 from checkpoints.weights import Weights
+from zoo.models.building import beside, common_parent, named_layer, place
+from zoo.models.classifier import Classifier, Tensor
 
-Tensor = Any  # an eager tensor, a legacy Variable or a PIR Value
-Settings = Callable[[str], dict[str, Any]]
-"""From a canonical name to the training settings of its ParamAttr."""
-
-_NORM_MOMENTUM = 0.9
-_NORM_EPSILON = 1e-5
+_NORM_TENSORS = {"weight": "scale", "bias": "offset", "_mean": "mean", "_variance": "variance"}
 
 
-class ResNet(paddle.nn.Layer):  # type: ignore[misc]
+class ResidualBlock(nn.Layer):  # type: ignore[misc]
+    """Its sublayers are placed from outside, under their publisher's names."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.residual_names: tuple[str, ...] = ()
+        self.shortcut_name: str | None = None
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = x
+        for name in self.residual_names:
+            y = getattr(self, name)(y)
+        shortcut = getattr(self, self.shortcut_name)(x) if self.shortcut_name else x
+        return self.act(y + shortcut)
+
+
+class ResNet(Classifier):
     """Images [N, 3, H, W] to logits [N, classes]."""
 
-    def __init__(
-        self, weights: Weights, feature_scale: float = 1.0, settings: Settings | None = None, layout: str = "NCHW"
-    ) -> None:
-        super().__init__()
-        self.freeze_norm = False
-        """Whether batch norm uses its stored statistics in training too."""
+    def __init__(self, card: Card, weights: Weights, layout: str = "NCHW") -> None:
+        super().__init__(weights)
+        topology = card.topology.holding(weights.tensors)
+        assert isinstance(topology, ResNetBlueprint)
+        self.topology = topology
         self.layout = layout
         """Inside the network. The input always has its channels first."""
-        self.topology = weights.topology
-        self.feature_scale = feature_scale
-        self.notes = weights.notes
-        """What loading set aside or replaced."""
-        self._origin = replace(weights, tensors={})
-        self._stored_types = {name: tensor.dtype for name, tensor in weights.tensors.items()}
-        self._scope: Any = None
-        # PIR values dangle once their program is freed.
-        self._program = None if paddle.in_dynamic_mode() else paddle.static.default_main_program()
-        self.tensors: dict[str, Tensor] = {}
-        """The parameters by canonical name."""
-        # A fresh name space lets a second model take the same parameter names.
-        with paddle.utils.unique_name.guard():
-            for name, key in weights.keys.items():
-                self.tensors[name] = self._new_parameter(name, settings(name) if settings else {})
-                self._attach(key, self.tensors[name])
+        self.feature_scale = card.network.feature_scale
+        self._paths = _paths_of(topology, weights.scheme)
+        self.canonical_names = {path: name for name, path in self._paths.items()}
 
-    def _new_parameter(self, name: str, settings: dict[str, Any]) -> Tensor:
-        trainable = not name.endswith(("_mean", "_variance"))
-        parameter = self.create_parameter(
-            list(self.topology.shapes[name]),
-            paddle.ParamAttr(self._origin.parameter_names[name], trainable=trainable, **settings),
-            dtype="float32",
-            default_initializer=paddle.nn.initializer.Constant(0.0),
-        )
-        parameter.stop_gradient = not trainable
-        return parameter
-
-    def _attach(self, key: str, parameter: Tensor) -> None:
-        """Hang `parameter` where its state-dict `key` says, making the sublayers on the way."""
-        *path, leaf = key.split(".")
-        layer = self
-        for name in path:
-            if name not in layer._sub_layers:
-                layer.add_sublayer(name, paddle.nn.Layer())
-            layer = layer._sub_layers[name]
-        layer._parameters[leaf] = parameter  # add_parameter refuses PIR parameters in Paddle 2.6
-
-    def assign(self, weights: Weights, place: Any) -> None:
-        """Copy the values in: into the tensors themselves, or in a static graph into the global scope."""
-        self._scope = None if paddle.in_dynamic_mode() else paddle.static.global_scope()
-        for name, parameter in self.tensors.items():
-            value = np.ascontiguousarray(weights.tensors[name], np.float32)
-            if self._scope is None:
-                parameter.set_value(value)
-            else:
-                self._scope.var(self._origin.parameter_names[name]).get_tensor().set(value, place)
-
-    def snapshot(self) -> Weights:
-        """The present values. Each is in the type that it was stored in, where that loses nothing."""
-        tensors = {name: _narrowed(self._value(name), self._stored_types[name]) for name in self.tensors}
-        return replace(self._origin, tensors=tensors, notes=())
-
-    def _value(self, name: str) -> Array:
-        if self._scope is None:
-            return np.asarray(self.tensors[name].numpy())
-        return np.array(self._scope.find_var(self._origin.parameter_names[name]).get_tensor())
+        self._add_stem()
+        for block in topology.blocks:
+            self._add_block(block)
+        self.avgpool = nn.AdaptiveAvgPool2D(1, data_format=layout)
+        self.flatten = nn.Flatten()
+        self._body_names = tuple(name for name, _ in self.named_children())
+        self.watched["flatten"] = "pool"
+        self._add_head()
 
     def forward(self, x: Tensor, keep: Tensor | None = None) -> Tensor:
         """`keep` is a dropout mask for each picture's pooled features."""
-        for _, output in self.layers(x, keep):  # noqa: B007
-            pass
-        return output
+        return self._classify(self._features(x, keep))
 
-    def layers(self, x: Tensor, keep: Tensor | None = None) -> Iterator[tuple[str, Tensor]]:
-        """The output of the stem, of each block and of the head, by name."""
+    def mask_shape(self, samples: int) -> tuple[int, int]:
+        return samples, self.topology.features
+
+    def _features(self, x: Tensor, keep: Tensor | None) -> Tensor:
         if self.topology.channels > 3:
             x = paddle.concat([x, 0 * x[:, :1]], axis=1)  # NVIDIA's fourth channel only ever sees zeros
         if self.layout == "NHWC":
             x = x.transpose([0, 2, 3, 1])
-        x = F.relu(self.conv_norm(x, self.topology.stem))
-        x = F.max_pool2d(x, 3, stride=2, padding=1, data_format=self.layout)
-        yield "conv1", x
-        for block in self.topology.blocks:
-            x = self.bottleneck(x, block)
-            yield f"res{block.reduce.place}", x
-        x = F.adaptive_avg_pool2d(x, 1, self.layout)
-        x = x.reshape([-1, self.topology.features])
-        if keep is not None:
-            x = x * keep
-        x = self.consensus(x)
-        yield "pool", x
+        for name in self._body_names:
+            x = getattr(self, name)(x)
+        return x if keep is None else x * keep
+
+    def _classify(self, features: Tensor) -> Tensor:
         if self.feature_scale != 1:
-            x = x * self.feature_scale
-        yield "fc", F.linear(x, self._tensor(FC_WEIGHT), self._tensor(FC_BIAS))
+            features = features * self.feature_scale
+        return getattr(self, self._head_name)(features)
 
-    def bottleneck(self, x: Tensor, block: Block) -> Tensor:
-        y = self.residual_input(x)
-        y = F.relu(self.conv_norm(y, block.reduce))
-        y = F.relu(self.conv_norm(y, block.spatial))
-        y = self.conv_norm(y, block.expand)
-        shortcut = self.conv_norm(x, block.shortcut) if block.shortcut else x
-        return F.relu(y + shortcut)
+    def _activation(self) -> Any:
+        return nn.ReLU()
 
-    def residual_input(self, x: Tensor) -> Tensor:
-        """What a block's residual branch sees of the block's input. TSM shifts it in time."""
-        return x
+    def _before_residual(self) -> dict[str, Any]:
+        """Layers by name, which a block's residual branch starts with."""
+        return {}
 
-    def consensus(self, features: Tensor) -> Tensor:
-        """From each picture's features to each sample's. TSM averages over a clip."""
-        return features
+    def _add_stem(self) -> None:
+        for unit in self.topology.stem:
+            self._add_unit(unit, activated=True)
+        first_block = self.topology.blocks[0].residual[0]
+        parent = common_parent(self._convolution_path(self.topology.stem[0]), self._convolution_path(first_block))
+        path = ".".join([*parent, "maxpool"])
+        place(self, path, nn.MaxPool2D(3, stride=2, padding=1, data_format=self.layout))
+        self.watched[path] = "conv1"
 
-    def conv_norm(self, x: Tensor, unit: Unit) -> Tensor:
-        weight = self._tensor(unit.tensor("weights"))
-        mean = self._tensor(unit.tensor("mean"))
-        variance = self._tensor(unit.tensor("variance"))
-        scale = self._tensor(unit.tensor("scale"))
-        offset = self._tensor(unit.tensor("offset"))
-        x = F.conv2d(x, weight, stride=unit.stride, padding=unit.kernel // 2, data_format=self.layout)
-        return F.batch_norm(
-            x,
-            mean,
-            variance,
-            scale,
-            offset,
-            training=self.training,
-            momentum=_NORM_MOMENTUM,
-            epsilon=_NORM_EPSILON,
-            data_format=self.layout,
-            use_global_stats=self.freeze_norm or not self.training,
-        )
+    def _add_block(self, block: Block) -> None:
+        path = ".".join(common_parent(*map(self._convolution_path, block.residual)))
+        layer = ResidualBlock()
+        place(self, path, layer)
+        for name, first in self._before_residual().items():
+            layer.add_sublayer(name, first)
+        for unit in block.residual:
+            self._add_unit(unit, activated=unit is not block.residual[-1])
+        layer.residual_names = tuple(name for name, _ in layer.named_children())
+        if block.shortcut:
+            self._add_unit(block.shortcut, activated=False)
+            layer.shortcut_name = self._convolution_path(block.shortcut).split(".")[-2]
+        layer.act = self._activation()
+        self.watched[path] = f"res{block.place}"
 
-    def _tensor(self, name: str) -> Tensor:
-        """Under paddle.jit, Paddle 2.6 makes graph variables only of the parameters of layers that are called."""
-        if self._program is None and not paddle.in_dynamic_mode() and not paddle.base.framework.in_pir_mode():
-            return paddle.base.dygraph.base._convert_into_variable(self.tensors[name])
-        return self.tensors[name]
+    def _add_unit(self, unit: Unit, activated: bool) -> None:
+        convolution_path = self._convolution_path(unit)
+        norm_path = self._paths[unit.tensor("scale")].removesuffix(".weight")
+        if unit.pooled:
+            pool = nn.AvgPool2D(2, stride=2, ceil_mode=True, data_format=self.layout)
+            place(self, beside(convolution_path, "pool"), pool)
+        place(self, convolution_path, self._convolution(unit))
+        place(self, norm_path, self._norm(unit))
+        if activated:
+            number = norm_path.removeprefix(norm_path.rstrip(string.digits))  # after bn1 comes act1
+            place(self, beside(norm_path, f"act{number}"), self._activation())
+
+    def _add_head(self) -> None:
+        path = self._paths[FC_WEIGHT].removesuffix(".weight")
+        names = self._parameter_names({"weight": FC_WEIGHT, "bias": FC_BIAS})
+        settings = {"in_features": self.topology.features, "out_features": self.topology.classes}
+        place(self, path, named_layer(nn.Linear, names, settings))
+        self._head_name = path.partition(".")[0]
+        self.watched[self._head_name] = "fc"
+
+    def _convolution(self, unit: Unit) -> Any:
+        settings = {
+            "in_channels": unit.inputs,
+            "out_channels": unit.outputs,
+            "kernel_size": unit.kernel,
+            "stride": unit.stride,
+            "padding": unit.kernel // 2,
+            "bias_attr": False,
+            "data_format": self.layout,
+        }
+        return named_layer(nn.Conv2D, self._parameter_names({"weight": unit.tensor("weights")}), settings)
+
+    def _norm(self, unit: Unit) -> Any:
+        names = self._parameter_names({attribute: unit.tensor(role) for attribute, role in _NORM_TENSORS.items()})
+        return named_layer(nn.BatchNorm2D, names, {"num_features": unit.outputs, "data_format": self.layout})
+
+    def _parameter_names(self, canonical: Names) -> Names:
+        return {attribute: self._origin.parameter_names[name] for attribute, name in canonical.items()}
+
+    def _convolution_path(self, unit: Unit) -> str:
+        return self._paths[unit.tensor("weights")].removesuffix(".weight")
 
 
-def _narrowed(value: Array, dtype: np.dtype[Any]) -> Array:
-    """`value` as `dtype` if that loses nothing, and else as it is."""
-    if value.dtype == dtype:
-        return value
-    narrow = value.astype(dtype)
-    return narrow if np.array_equal(narrow.astype(np.float32), value) else value
+def _paths_of(topology: ResNetBlueprint, scheme_name: str) -> Names:
+    """Where each tensor lies among the sublayers."""
+    nested = [scheme for scheme in NESTED_SCHEMES if scheme in topology.schemes]
+    return next((scheme for scheme in nested if scheme.name == scheme_name), nested[0]).keys(topology)

@@ -1,35 +1,34 @@
-"""GraphNet's GraphCompilerBackend, and ours: each makes of a model something that runs on arrays."""
+"""GraphNet's GraphCompilerBackend, and ours: each makes of a model an engine."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from checkpoints.checkpoint import Array, Spec
+from checkpoints.checkpoint import Spec
 from checkpoints.errors import ZooError
 from serving.devices import CPU, Device, find_device
 from serving.options import Options
 from serving.paddle_import import import_paddle
-from serving.predictor import Predictor
 from zoo.porting.generate import export_layer, load_layer, write_layer
 from zoo.porting.translation import Translation
+from zoo.runtime.engines import Engine, eager_engine, predictor_engine
 
 if TYPE_CHECKING:
     from zoo.porting.originals import Original
 
-Runnable = Callable[..., list[Array]]
 EXPORT = "export"
 """Where in its folder TorchToPaddle leaves the inference export."""
 
 
 class GraphCompilerBackend:
-    """Call it with a model and its inputs' specs to get a runnable; `synchronize` waits for the device."""
+    """Call it with a model and its inputs' specs to get an engine; `synchronize` waits for the device."""
 
     def __init__(self, device: Device = CPU) -> None:
         self.device = device
 
-    def __call__(self, model: Any, input_spec: Sequence[Spec] = ()) -> Runnable:
+    def __call__(self, model: Any, input_spec: Sequence[Spec] = ()) -> Engine:
         raise NotImplementedError
 
     def synchronize(self) -> None:
@@ -39,17 +38,8 @@ class GraphCompilerBackend:
 class Nope(GraphCompilerBackend):
     """GraphNet's name for no compiler at all: the layer runs eagerly."""
 
-    def __call__(self, model: Any, input_spec: Sequence[Spec] = ()) -> Runnable:
-        paddle = import_paddle()
-
-        def run(*arrays: Array) -> list[Array]:
-            tensors = [paddle.to_tensor(array, place=self.device.place()) for array in arrays]
-            with paddle.no_grad():
-                returned = model(*tensors)
-            outputs = returned if isinstance(returned, tuple | list) else [returned]
-            return [output.numpy() for output in outputs]
-
-        return run
+    def __call__(self, model: Any, input_spec: Sequence[Spec] = ()) -> Engine:
+        return eager_engine(model, self.device)
 
 
 def _input_specs(specs: Sequence[Spec]) -> list[Any] | None:
@@ -63,7 +53,7 @@ class ToStatic(Nope):
 
     compiler: str | None = None
 
-    def __call__(self, model: Any, input_spec: Sequence[Spec] = ()) -> Runnable:
+    def __call__(self, model: Any, input_spec: Sequence[Spec] = ()) -> Engine:
         static = import_paddle().jit.to_static(model, _input_specs(input_spec), backend=self.compiler, full_graph=True)
         return super().__call__(static)
 
@@ -83,11 +73,10 @@ class Cinn(ToStatic):
 class Inference(GraphCompilerBackend):
     """The layer exported, and run by Paddle Inference."""
 
-    def __call__(self, model: Any, input_spec: Sequence[Spec] = ()) -> Runnable:
+    def __call__(self, model: Any, input_spec: Sequence[Spec] = ()) -> Engine:
         with tempfile.TemporaryDirectory() as folder:
             import_paddle().jit.save(model, f"{folder}/model", _input_specs(input_spec))
-            predictor = Predictor(Path(folder), self.device)
-        return lambda *arrays: predictor(arrays)
+            return predictor_engine(Path(folder), self.device)
 
 
 class TorchToPaddle(GraphCompilerBackend):
@@ -115,24 +104,20 @@ class TorchToPaddle(GraphCompilerBackend):
         self.layer = load_layer(self.folder, self.translation.weights)
         return self.layer
 
-    def __call__(self, model: Any, input_spec: Sequence[Spec] = ()) -> Runnable:
+    def __call__(self, model: Any, input_spec: Sequence[Spec] = ()) -> Engine:
         self.convert(model)
         output_names = list(model.named_outputs(model.inputs))
         export_layer(self.folder, self.translation.weights, self.translation.inputs, output_names, self.folder / EXPORT)
         return self.predictor(onednn=True)
 
-    def predictor(self, onednn: bool) -> Runnable:
+    def predictor(self, onednn: bool) -> Engine:
         """Runs the export. It loads at its first call, so that a fault of oneDNN's is met in one place."""
 
         @cache
-        def load() -> Predictor:
-            return Predictor(self.folder / EXPORT, self.device, Options(onednn=onednn))
+        def load() -> Engine:
+            return predictor_engine(self.folder / EXPORT, self.device, Options(onednn=onednn))
 
-        def run(*arrays: Array) -> list[Array]:
-            predictor = load()
-            return predictor(arrays)
-
-        return run
+        return lambda *inputs: load()(*inputs)
 
 
 BACKENDS: dict[str, type[GraphCompilerBackend]] = {

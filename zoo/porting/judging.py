@@ -8,9 +8,10 @@ import numpy as np
 from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
 from serving.errors import summary
-from zoo.porting.backends import Nope, Runnable, TorchToPaddle
+from zoo.porting.backends import Nope, TorchToPaddle
 from zoo.porting.samples import SampleResult
 from zoo.porting.scores import LEVELS, Status, strictest_level
+from zoo.runtime.engines import Engine
 
 _MUST_BE_EQUAL: dict[Status, str] = {"shape_mismatch": "shape", "type_mismatch": "dtype"}
 
@@ -25,15 +26,15 @@ class Example:
 @dataclass(frozen=True)
 class JudgedPort:
     result: SampleResult
-    export: Runnable
+    export: Engine
     """The export as it was judged in the end."""
     onednn: bool
     """Whether that is with oneDNN."""
 
 
-def judge(runnable: Runnable, examples: Sequence[Example], wanted_level: int) -> SampleResult:
-    """The status and the level of `runnable`, over all the examples together."""
-    actual = [array for each in examples for array in runnable(*each.inputs)]
+def judge(engine: Engine, examples: Sequence[Example], wanted_level: int) -> SampleResult:
+    """The status and the level of `engine`, over all the examples together."""
+    actual = [array for each in examples for array in engine(*each.inputs)]
     expected = [array for each in examples for array in each.expected]
     for status, attribute in _MUST_BE_EQUAL.items():
         ours = [str(getattr(array, attribute)) for array in actual]
@@ -47,7 +48,7 @@ def judge(runnable: Runnable, examples: Sequence[Example], wanted_level: int) ->
     return SampleResult("passed" if passed else "mismatch", level)
 
 
-def judge_port(port: TorchToPaddle, export: Runnable, examples: Sequence[Example], wanted_level: int) -> JudgedPort:
+def judge_port(port: TorchToPaddle, export: Engine, examples: Sequence[Example], wanted_level: int) -> JudgedPort:
     """The layer and its export must both be right, so the worse of the two counts.
 
     An export that raises, or that is wrong where the layer is right, is tried again without oneDNN.

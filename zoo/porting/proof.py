@@ -11,12 +11,14 @@ from checkpoints.errors import ZooError
 from serving.devices import Device, core_count, find_device
 from serving.paddle_import import import_paddle
 from zoo.models.loading import load
-from zoo.porting.backends import BACKENDS, GraphCompilerBackend, Nope, Runnable, TorchToPaddle
+from zoo.porting.backends import BACKENDS, EXPORT, GraphCompilerBackend, Nope, TorchToPaddle
+from zoo.porting.cards import write_card
 from zoo.porting.judging import Example, judge, judge_port
 from zoo.porting.paddle_samples import write_paddle_sample
-from zoo.porting.samples import SamplePlan, SampleResult, Stage, write_stage
+from zoo.porting.samples import SamplePlan, SampleResult, Stage, read_stage, write_stage
 from zoo.porting.sources import PortSource
 from zoo.porting.speed import measure_speedup
+from zoo.runtime.engines import Engine
 from zoo.runtime.known_answer import noise
 
 LEAST_DEVIATION = 0.01  # a hundred times the tolerance of t = -4
@@ -27,7 +29,7 @@ class _Reference:
     """What a sample is held to: PyTorch, or for one of the zoo's own cards Paddle's eager mode."""
 
     model: Any
-    run: Runnable
+    run: Engine
     inputs: list[Array]
 
 
@@ -36,7 +38,7 @@ class _Candidate:
     """What a backend made of the reference's model."""
 
     backend: GraphCompilerBackend
-    run: Runnable
+    run: Engine
     specs: list[Spec]
     port: TorchToPaddle | None
     """The translation and its layer. None for a card, which needs none."""
@@ -64,7 +66,9 @@ def run_sample(plan: SamplePlan) -> SampleResult:
     if port and dynamic_batch:
         examples.append(_with_one_more_row(reference, candidate.specs))
 
-    result, runnable = _judge_candidate(plan, candidate, examples)
+    result, engine = _judge_candidate(plan, candidate, examples)
+    if isinstance(candidate.backend, TorchToPaddle) and result.status == "passed":
+        write_card(plan.source, reference.model.module, plan.folder / EXPORT, read_stage(plan).onednn)
     if port and result.status != "passed":
         result = replace(result, detail=_where_it_differs(port, example.inputs))
     if deviation is not None and deviation < LEAST_DEVIATION:
@@ -72,7 +76,7 @@ def run_sample(plan: SamplePlan) -> SampleResult:
         result = SampleResult("too_small", detail=detail)
 
     if result.level is not None:
-        result = replace(result, speedup=measure_speedup(reference.run, runnable, example.inputs, candidate.backend))
+        result = replace(result, speedup=measure_speedup(reference.run, engine, example.inputs, candidate.backend))
     return replace(
         result, name=plan.source.name, converted=True, dynamic_batch=dynamic_batch, reference_deviation=deviation
     )
@@ -136,8 +140,8 @@ def _with_one_more_row(reference: _Reference, specs: list[Spec]) -> Example:
     return Example(inputs, reference.run(*inputs))
 
 
-def _judge_candidate(plan: SamplePlan, candidate: _Candidate, examples: list[Example]) -> tuple[SampleResult, Runnable]:
-    """The result, and the runnable that gave it: an export may have had to do without oneDNN."""
+def _judge_candidate(plan: SamplePlan, candidate: _Candidate, examples: list[Example]) -> tuple[SampleResult, Engine]:
+    """The result, and the engine that gave it: an export may have had to do without oneDNN."""
     if not isinstance(candidate.backend, TorchToPaddle):
         return judge(candidate.run, examples, plan.level), candidate.run
     judged = judge_port(candidate.backend, candidate.run, examples, plan.level)

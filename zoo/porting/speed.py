@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from checkpoints.checkpoint import Array
 from zoo.core.timing import Timer, Workload, take_turns, typical
-from zoo.porting.backends import GraphCompilerBackend, Runnable
+from zoo.porting.backends import GraphCompilerBackend
+from zoo.runtime.engines import Engine
 
 _BUDGET_SECONDS = 4
 _LEAST_ROUNDS = 4
@@ -14,7 +15,7 @@ _PAUSE_SECONDS = 0.02
 
 
 def measure_speedup(
-    reference: Runnable, candidate: Runnable, inputs: Sequence[Array], backend: GraphCompilerBackend
+    reference: Engine, candidate: Engine, inputs: Sequence[Array], backend: GraphCompilerBackend
 ) -> float:
     """In one process, as GraphNet defines it. One round warms both up, out of the same budget."""
     timers = [_timer(reference, inputs, backend), _timer(candidate, inputs, backend)]
@@ -28,9 +29,9 @@ def measure_speedup(
     return typical(reference_times) / typical(candidate_times)
 
 
-def _timer(runnable: Runnable, inputs: Sequence[Array], backend: GraphCompilerBackend) -> Timer:
+def _timer(engine: Engine, inputs: Sequence[Array], backend: GraphCompilerBackend) -> Timer:
     def step() -> None:
-        runnable(*inputs)
+        engine(*inputs)
         backend.synchronize()
 
     def after_a_pause() -> float:

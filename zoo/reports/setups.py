@@ -40,3 +40,5 @@ class EvaluationSetup(ModelSetup):
     processes: int = 1
     served_version: str | None = None
     """The version of a server's model that gave all the answers."""
+    parameters: int | None = None
+    """How many the model has. None behind a server, and in a run of release 0.1."""

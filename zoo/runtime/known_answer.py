@@ -4,7 +4,7 @@ import numpy as np
 
 from checkpoints.card import Card, KnownAnswer
 from checkpoints.checkpoint import Array
-from zoo.core.agreement import TOLERANCE, Agreement, agreement
+from zoo.core.agreement import Agreement, agreement
 from zoo.runtime.runners import Runner
 
 
@@ -20,7 +20,7 @@ def probe_input(card: Card) -> Array:
 
 def known_answer_agreement(answer: KnownAnswer, logits: Array) -> Agreement:
     """`logits` are what a model gave for the card's `probe_input`."""
-    return agreement("known answer", logits[0, list(answer.indices)], answer.logits, TOLERANCE)
+    return agreement("known answer", logits[0, list(answer.indices)], answer.logits)
 
 
 def known_answer_error(card: Card, answer: KnownAnswer, runner: Runner) -> float:

@@ -1,10 +1,11 @@
-"""Runners: arrays in, logits out, whichever way the model is run."""
+"""Runners: a classifier on an engine. A batch of prepared samples in, logits out, whichever way the model is run."""
 
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -14,23 +15,27 @@ from checkpoints.errors import ZooError
 from checkpoints.weights import Weights
 from serving.client import Client, is_url
 from serving.devices import Device, core_count
-from serving.options import Options
+from serving.errors import summary
 from serving.paddle_import import import_paddle
-from serving.predictor import Predictor
+from serving.scores import INPUT, LOGITS, Scores, kind_of
 from zoo.core.modes import dynamic_graph, start_paddle, static_graph, use_threads
-from zoo.models.loading import build
-from zoo.runtime.program import LOGITS, save_program
+from zoo.models.sources import LayerSource, layer_source_of, source_of
+from zoo.runtime.engines import Engine, eager_engine, exported_engine, predictor_engine, predictor_options
 
 LOCAL_RUNNERS = ("inference", "eager", "legacy", "pir")
 DEFAULT_RUNNER = "inference"
 
 
-class Runner(Protocol):
+class Runner(ABC):
+    engine: Engine
+
     def __call__(self, batch: Array) -> Array:
         """The logits of a batch of prepared samples."""
+        return self.engine(batch)[0]
 
+    @abstractmethod
     def layers(self, batch: Array) -> dict[str, Array]:
-        """The output of each layer that can be seen, in order; the last is the logits, "fc"."""
+        """The output of each layer that can be seen, in order. The last are the logits."""
 
 
 def prepare_runner(name: str) -> None:
@@ -56,46 +61,42 @@ def open_runner(
     if name == "inference":
         yield InferenceRunner(card, weights, device, threads)
         return
+    source = layer_source_of(card, f"run with --runner {name}")
     use_threads(device, threads or core_count())
     if name == "eager":
-        yield EagerRunner(card, weights, device)
+        yield EagerRunner(source, weights, device)
     else:
-        yield StaticRunner(card, weights, device)
+        yield StaticRunner(source, weights, device)
 
 
-class EagerRunner:
-    """The Paddle layer itself, operator by operator."""
+class EagerRunner(Runner):
+    """The Paddle layer itself."""
 
-    def __init__(self, card: Card, weights: Weights, device: Device) -> None:
-        self._paddle = import_paddle()
-        self._place = device.place()
+    def __init__(self, source: LayerSource, weights: Weights, device: Device) -> None:
+        self._device = device
         with dynamic_graph():
-            self._model = build(card, weights, device)
-
-    def __call__(self, batch: Array) -> Array:
-        with dynamic_graph(), self._paddle.no_grad():
-            return np.asarray(self._model(self._paddle.to_tensor(batch, place=self._place)).numpy())
+            self._model = source.layer(weights, device)
+        self.engine = eager_engine(self._model, device)
 
     def layers(self, batch: Array) -> dict[str, Array]:
-        with dynamic_graph(), self._paddle.no_grad():
-            outputs = self._model.layers(self._paddle.to_tensor(batch, place=self._place))
+        paddle = import_paddle()
+        with dynamic_graph(), paddle.no_grad():
+            outputs = self._model.layers(paddle.to_tensor(batch, place=self._device.place()))
             return {name: output.numpy() for name, output in outputs}
 
 
-class StaticRunner:
+class StaticRunner(Runner):
     """Paddle's executor on a legacy or a PIR program, whichever this process builds."""
 
-    def __init__(self, card: Card, weights: Weights, device: Device) -> None:
+    def __init__(self, source: LayerSource, weights: Weights, device: Device) -> None:
         self._paddle = import_paddle()
-        self._card = card
+        self._source = source
         self._weights = weights
         self._device = device
         self._scope = self._paddle.static.Scope()
         self._executor = self._paddle.static.Executor(device.place())
         self._programs: dict[tuple[tuple[int, ...], bool], tuple[Any, dict[str, Any]]] = {}
-
-    def __call__(self, batch: Array) -> Array:
-        return self._run(batch, every_layer=False)["fc"]
+        self.engine = lambda *inputs: list(self._run(inputs[0], every_layer=False).values())
 
     def layers(self, batch: Array) -> dict[str, Array]:
         return self._run(batch, every_layer=True)
@@ -103,42 +104,46 @@ class StaticRunner:
     def _run(self, batch: Array, every_layer: bool) -> dict[str, Array]:
         # A program for each batch size: PIR in Paddle 2.6 cannot infer a shift over an unknown one.
         if (batch.shape, every_layer) not in self._programs:
-            program = self._paddle.static.Program()
-            with static_graph(self._scope, program):
-                model = build(self._card, self._weights, self._device)
-                x = self._paddle.static.data("input", list(batch.shape), "float32")
-                outputs = dict(model.layers(x)) if every_layer else {"fc": model(x)}
-            self._programs[batch.shape, every_layer] = program, outputs
+            self._programs[batch.shape, every_layer] = self._build(batch.shape, every_layer)
         program, outputs = self._programs[batch.shape, every_layer]
         with static_graph(self._scope, program):
-            arrays = self._executor.run(program, {"input": np.ascontiguousarray(batch)}, list(outputs.values()))
+            arrays = self._executor.run(program, {INPUT: np.ascontiguousarray(batch)}, list(outputs.values()))
         return dict(zip(outputs, arrays, strict=True))
 
+    def _build(self, shape: tuple[int, ...], every_layer: bool) -> tuple[Any, dict[str, Any]]:
+        program = self._paddle.static.Program()
+        with self._source.building_statically(), static_graph(self._scope, program):
+            model = self._source.layer(self._weights, self._device)
+            x = self._paddle.static.data(INPUT, list(shape), "float32")
+            return program, dict(model.layers(x)) if every_layer else {LOGITS: model(x)}
 
-class InferenceRunner:
+
+class InferenceRunner(Runner):
     """Paddle Inference on a fresh export: what the Triton backend runs."""
 
     def __init__(self, card: Card, weights: Weights, device: Device, threads: int | None) -> None:
         self._card = card
         self._weights = weights
         self._device = device
-        self._threads = threads
-        self._predictor, _ = self._export(every_layer=False)
+        self._options = predictor_options(card, threads)
+        self.engine = exported_engine(card, weights, device, self._options)
 
     def __call__(self, batch: Array) -> Array:
-        return self._predictor([batch])[0]
+        try:
+            return super().__call__(batch)
+        except Exception as error:  # Paddle maps its C++ errors to many built-in types
+            may_be_onednn = self._device.is_cpu and not self._card.network.built_in and self._options.onednn is None
+            remedy = "; if oneDNN is at fault, put onednn = false in its card's [network]" if may_be_onednn else ""
+            raise ZooError(f"Paddle's predictor fails on {self._card.name} ({summary(error)}){remedy}") from error
 
     def layers(self, batch: Array) -> dict[str, Array]:
-        predictor, names = self._export(every_layer=True)
-        return dict(zip(names, predictor([batch]), strict=True))
-
-    def _export(self, every_layer: bool) -> tuple[Predictor, list[str]]:
         with tempfile.TemporaryDirectory(prefix="zoo-export-") as folder:
-            names = save_program(self._card, self._weights, Path(folder), every_layer=every_layer)
-            return Predictor(Path(folder), self._device, Options(threads=self._threads)), names
+            names = source_of(self._card).write_export_of_layers(self._weights, Path(folder))
+            outputs = predictor_engine(Path(folder), self._device, self._options)(batch)
+        return dict(zip(names, outputs, strict=False))
 
 
-class RemoteRunner:
+class RemoteRunner(Runner):
     """A live Triton model with one input and one output. Batches are cut to the size that it takes.
 
     All go to one version of the model.
@@ -163,13 +168,18 @@ class RemoteRunner:
         self._limit = max_batch_size or 1
         self._input = inputs[0]["name"]
         self._output = outputs[0]["name"]
-
-    def __call__(self, batch: Array) -> Array:
-        parts = (batch[start : start + self._limit] for start in range(0, len(batch), self._limit))
-        return np.concatenate([self._client.infer({self._input: part})[self._output] for part in parts])
+        self.engine = lambda *inputs: [self._ask(inputs[0])]
+        if self._output != LOGITS:  # a model that was deployed by hand may end in a softmax
+            trial = np.random.default_rng(0).standard_normal((2, *sample_shape), np.float32)
+            scores = Scores(0, kind_of(self._ask(trial)))
+            self.engine = lambda *inputs: scores.both([self._ask(inputs[0])])
 
     def layers(self, batch: Array) -> dict[str, Array]:
-        return {"fc": self(batch)}
+        return {LOGITS: self(batch)}
+
+    def _ask(self, batch: Array) -> Array:
+        parts = (batch[start : start + self._limit] for start in range(0, len(batch), self._limit))
+        return np.concatenate([self._client.infer({self._input: part})[self._output] for part in parts])
 
 
 def _sample_shapes(tensors: list[dict[str, Any]], max_batch_size: int) -> list[list[int]]:

@@ -9,16 +9,16 @@ import numpy as np
 
 from checkpoints.card import Card
 from checkpoints.checkpoint import Array
-from checkpoints.download import digest, local_path
+from checkpoints.download import local_path
 from checkpoints.errors import ZooError
-from checkpoints.loading import load_weights
 from checkpoints.progress import Progress, silent
 from checkpoints.weights import Weights
 from serving.client import is_url
 from serving.devices import CPU, Device, core_count, find_device, prepare_device
 from serving.paddle_import import import_paddle
 from zoo.core.limits import MOST_BATCH_SIZE, MOST_THREADS, check_batch_fits, check_range
-from zoo.data.loaders import DEFAULT_LOADER, Loaded, Loader, check_loader, open_loader
+from zoo.data.loaders import DEFAULT_LOADER, Loaded, Loader, check_loader, notes_on_loader, open_loader
+from zoo.models.sources import source_of
 from zoo.reports.setups import EvaluationSetup, WeightsFile
 from zoo.runtime.runners import DEFAULT_RUNNER, RemoteRunner, Runner, open_runner, prepare_runner
 
@@ -69,18 +69,23 @@ class Session:
 
     @property
     def notes(self) -> list[str]:
+        notes = notes_on_loader(self.loader_name, self.card.recipe)
         if self.weights is None:
-            return [f"the weights are those that {self.runner_name} serves, and cannot be checked from here"]
-        return list(self.weights.notes)
+            return [f"the weights are those that {self.runner_name} serves, and cannot be checked from here", *notes]
+        return [*self.weights.notes, *notes]
 
     def describe(self, processes: int = 1) -> EvaluationSetup:
         """What a run folder records of the model and of how it was run. It reads the whole weights file."""
-        weights_file = None
+        weights_file = parameters = None
         if self.weights and self.weights_path:
-            weights_file = WeightsFile(self.weights_path.absolute(), digest(self.weights_path), self.weights.scheme)
+            source = source_of(self.card)
+            checksum = source.digest(self.weights_path)
+            weights_file = WeightsFile(self.weights_path.absolute(), checksum, self.weights.scheme)
+            parameters = source.count_parameters(self.weights)
         return EvaluationSetup(
             card=self.card,
             weights=weights_file,
+            parameters=parameters,
             paddle=import_paddle().__version__ if self.weights else None,
             runner=self.runner_name,
             loader=self.loader_name,
@@ -95,16 +100,18 @@ class Session:
 @contextmanager
 def open_session(card: Card, options: SessionOptions, progress: Progress = silent) -> Iterator[Session]:
     options.check()
+    _ = card.class_table  # refuses a model that is no classifier
     check_batch_fits(options.batch_size or 1, card.recipe.shape)
     if is_url(options.runner):
         device = find_device(options.device or CPU)
         weights = weights_path = None
     else:
+        source = source_of(card)
         # Paddle reads the device's variables and the graph mode as it is imported, which finding a device does.
         prepare_device(options.device)
         prepare_runner(options.runner)
         device = find_device(options.device)
-        weights = load_weights(card, options.weights, progress=progress)
+        weights = source.load_weights(options.weights, progress=progress)
         weights_path = local_path(card.source) if options.weights is None else Path(options.weights)
     threads = options.threads or core_count()
     progress("Building the model", 0, None)

@@ -22,7 +22,6 @@ class EagerStep:
         self._recipe = recipe
         self._device = device
         self._rank = cluster.rank
-        self._pictures_per_sample = card.recipe.frames or 1
         with dynamic_graph():
             self._model = build_for_training(card, start.weights, recipe, device)
             self._forward = self._paddle.DataParallel(self._model) if cluster.size > 1 else self._model
@@ -44,9 +43,11 @@ class EagerStep:
         paddle = self._paddle
         with dynamic_graph(), paddle.utils.unique_name.guard():  # the guard keeps the velocities' names at _0
             self._schedule.step(number)
+            # A layer's own dropout draws from Paddle's generator, and must repeat itself in a resumed run.
+            paddle.seed(int(np.random.default_rng((self._recipe.seed, number, self._rank, 3)).integers(2**31)))
             keep = None
-            if self._recipe.dropout:
-                shape = (len(labels) * self._pictures_per_sample, self._model.topology.features)
+            shape = self._model.mask_shape(len(labels))
+            if self._recipe.dropout and shape:
                 keep = paddle.to_tensor(dropout_mask(self._recipe, shape, number, self._rank))
             if not self._device.is_cpu and inputs.place.is_cpu_place():
                 inputs = inputs.to(self._device.paddle_name)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from checkpoints.card import Card
 from checkpoints.progress import Progress, Task
 from checkpoints.weights import Weights
 from serving.devices import Device
@@ -15,6 +16,7 @@ from zoo.core.cluster import Cluster
 from zoo.core.limits import check_range
 from zoo.data.dataset import Dataset
 from zoo.data.feed import Feed
+from zoo.models.sources import layer_source_of
 from zoo.reports.folder import withdraw_result
 from zoo.training.metrics import StepMetrics, append_metrics, start_metrics
 from zoo.training.modes import open_step
@@ -119,7 +121,7 @@ class _Loop:
             score_is_due = done == total or done % (self._options.score_every or total) == 0
             if due or score_is_due:
                 snapshot = self._shared_snapshot()
-                if not _are_finite(snapshot.weights):
+                if not _are_finite(self.saved.card, snapshot.weights):
                     return self._with_advice(f"the weights were not finite after step {done}")
                 state = replace(self.saved, step=done, snapshot=snapshot)
                 if self._options.score and score_is_due:
@@ -139,7 +141,8 @@ class _Loop:
         """Each process has batch norm statistics of its own, so the snapshot gets their mean."""
         snapshot = self._step.snapshot()
         tensors = snapshot.weights.tensors
-        statistics = [name for name in tensors if name.endswith(("_mean", "_variance"))]
+        slots = layer_source_of(self.saved.card).blueprint.holding(tensors).slots
+        statistics = [name for name, slot in slots.items() if slot.is_statistic]
         means = self._cluster.mean([tensors[name] for name in statistics])
         tensors.update(zip(statistics, means, strict=True))
         return snapshot
@@ -161,5 +164,8 @@ def _progress_task(metrics: StepMetrics) -> Task:
     return Task("Training", f"loss {metrics.loss:.3f}, {speed}")
 
 
-def _are_finite(weights: Weights) -> bool:
-    return all(np.isfinite(tensor.astype(np.float32, copy=False)).all() for tensor in weights.tensors.values())
+def _are_finite(card: Card, weights: Weights) -> bool:
+    """Apart from buffers, which training leaves alone: a mask may hold infinities."""
+    slots = layer_source_of(card).blueprint.holding(weights.tensors).slots
+    changing = [tensor for name, tensor in weights.tensors.items() if slots[name].role != "buffer"]
+    return all(np.isfinite(tensor.astype(np.float32, copy=False)).all() for tensor in changing)

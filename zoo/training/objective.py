@@ -4,7 +4,7 @@ import math
 from fnmatch import fnmatchcase
 from typing import Any
 
-from checkpoints.topology import FC_BIAS, FC_WEIGHT
+from checkpoints.blueprint import Slot
 from serving.paddle_import import import_paddle
 from zoo.training.recipe import TrainingRecipe
 
@@ -18,16 +18,13 @@ def smoothed_loss(logits: Any, labels: Any, smoothing: float) -> Any:
     return paddle.mean(targets * log_probabilities) * -float(classes)
 
 
-def parameter_settings(recipe: TrainingRecipe, name: str) -> dict[str, Any]:
-    """The ParamAttr of a parameter, by its fluid name."""
-    rate = 1.0
-    if recipe.head_rate and name in (FC_WEIGHT, FC_BIAS):
-        rate = recipe.head_rate
-    regularizer = None
-    if recipe.weight_decay and name.endswith(("_weights", FC_WEIGHT)):
-        regularizer = import_paddle().regularizer.L2Decay(recipe.weight_decay)
-    unclipped = any(fnmatchcase(name, pattern) for pattern in recipe.unclipped)
-    return {"learning_rate": rate, "regularizer": regularizer, "need_clip": not unclipped}
+def set_up_parameter(parameter: Any, name: str, slot: Slot, recipe: TrainingRecipe) -> None:
+    """Give it what a ParamAttr would: its rate, its decay and its clipping. `name` is the canonical one."""
+    if recipe.head_rate and slot.in_head:
+        parameter.optimize_attr = {"learning_rate": recipe.head_rate}
+    decays = recipe.weight_decay and slot.decays
+    parameter.regularizer = import_paddle().regularizer.L2Decay(recipe.weight_decay) if decays else None
+    parameter.need_clip = not any(fnmatchcase(name, pattern) for pattern in recipe.unclipped)
 
 
 def make_optimizer(recipe: TrainingRecipe, parameters: list[Any]) -> tuple[Any, Any]:

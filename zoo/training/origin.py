@@ -6,7 +6,8 @@ from pathlib import Path
 from checkpoints import formats
 from checkpoints.card import Card, Network
 from checkpoints.download import local_path
-from checkpoints.recipe import Recipe, Record
+from checkpoints.recipe import Recipe
+from checkpoints.records import Record
 
 
 class Origin(Record):

@@ -7,9 +7,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
-from checkpoints.card import parse_record, read_toml
 from checkpoints.errors import ZooError
-from checkpoints.recipe import Record
+from checkpoints.records import Record, parse_record, read_toml
 
 MOST_STEPS = 10**9
 _LARGEST = 1e30  # within float32
@@ -25,15 +24,15 @@ class TrainingRecipe(Record):
         from_scratch: Start from random weights.
         head: "keep" the card's classifier, or make a "new" one. "auto" keeps it if the data is labelled with the
             card's classes.
-        size: The input's side in pixels, in place of the card's crop.
+        size: The input's short side in pixels, in place of the card's crop.
         seed: Fixes new weights, the order of the data, the crops and the dropout masks.
         epochs: The length of the run, in passes over the data.
         steps: The length of the run, in place of `epochs`.
         batch_size: Samples per step, for each process. By default 16 pictures on a CPU and 128 elsewhere, where a
             clip counts as its frames.
-        learning_rate: The peak rate. By default 0.1 for every 256 samples of a step; TSM's 0.02 for every 64.
+        learning_rate: The peak rate. By default 0.1 for every 256 samples of a step; for clips 0.02 for every 64.
         head_rate: Multiplies the classifier's learning rate. By default 10 for a new head on trained weights,
-            5 for TSM, else 1.
+            5 for clips, else 1.
         freeze_norm: Keep batch norm's statistics as they are. By default only under a new head on trained weights,
             where small batches upset them.
         warmup: The share of the steps over which the rate rises to its peak.
@@ -42,10 +41,12 @@ class TrainingRecipe(Record):
         momentum: Of stochastic gradient descent.
         weight_decay: On the weights of the convolutions and of the classifier; never on batch norm or a bias.
         label_smoothing: The share of each target that is spread over all the classes.
-        dropout: The share of the pooled features that is dropped. By default 0.5 for TSM, else 0.
+        dropout: The share of the pooled features that is dropped. By default 0.5 for clips, else 0. A factory's
+            layer has its own.
         clip_norm: The limit on the norm of each gradient.
         clip_global_norm: The limit on the norm of all the gradients together, in place of `clip_norm`.
-        unclipped: Patterns, such as "fc_0.*", of the fluid names of the parameters that get need_clip=False.
+        unclipped: Patterns, such as "fc_0.*", of the parameters that get need_clip=False: by their fluid names, or
+            a factory's by their keys.
         min_area: The smallest share of a picture that a random crop keeps.
         flip: Mirror half of the samples.
         amp: Train in mixed precision, which needs a GPU.

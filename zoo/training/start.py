@@ -6,15 +6,14 @@ from pathlib import Path
 
 from checkpoints.card import NAME_PATTERN, Card
 from checkpoints.errors import ZooError
-from checkpoints.loading import load_weights
 from checkpoints.progress import Progress
 from checkpoints.recipe import Recipe
-from checkpoints.weights import fresh_weights
 from zoo.data.labels import Vocabulary
 from zoo.data.media import DataError
 from zoo.data.options import DataOptions
 from zoo.data.own_classes import are_known, own_classes
 from zoo.data.sources import read_rows
+from zoo.models.sources import layer_source_of
 from zoo.training.recipe import TrainingRecipe
 from zoo.training.step import Snapshot
 
@@ -49,10 +48,16 @@ def trained_name(origin: Card) -> str:
 
 def with_size(preprocessing: Recipe, crop: int | None) -> Recipe:
     """Another crop keeps the same share of the picture."""
-    if crop is None:
-        return preprocessing
-    resize = round(preprocessing.resize * crop / preprocessing.crop)
-    return preprocessing.model_copy(update={"crop": crop, "resize": resize})
+    return preprocessing if crop is None else preprocessing.scaled_to(crop)
+
+
+def suited_to(card: Card, recipe: TrainingRecipe) -> TrainingRecipe:
+    """A network that the zoo has not built brings its own dropout and layout."""
+    if layer_source_of(card).takes_training_options:
+        return recipe
+    if recipe.dropout or recipe.layout != "NCHW":
+        raise ZooError(f"dropout and layout are for built-in architectures: {card.name} has its own")
+    return recipe.model_copy(update={"dropout": 0.0})
 
 
 def first_snapshot(
@@ -60,12 +65,13 @@ def first_snapshot(
 ) -> Snapshot:
     """The weights with which the trained `card` starts: random ones, or those of `origin`, perhaps under a new head."""
     for pattern in recipe.unclipped:
-        if not fnmatch.filter(card.topology.shapes, pattern):
-            raise ZooError(f"unclipped: no parameter's fluid name matches {pattern!r}")
+        if not fnmatch.filter(layer_source_of(card).blueprint.shapes, pattern):
+            raise ZooError(f"unclipped: no parameter's canonical name matches {pattern!r}")
     if recipe.from_scratch:
         if weights is not None:
             raise ZooError("--from-scratch takes no --weights")
-        return Snapshot(fresh_weights(card.topology, recipe.seed, origin.scheme))
+        return Snapshot(layer_source_of(card.model_copy(update={"scheme": origin.scheme})).fresh_weights(recipe.seed))
     new_head = card.classes != origin.classes or recipe.head == "new"
     new_classes = len(card.class_table) if new_head else None
-    return Snapshot(load_weights(origin, weights, new_classes=new_classes, seed=recipe.seed, progress=progress))
+    source = layer_source_of(origin)
+    return Snapshot(source.load_weights(weights, new_classes=new_classes, seed=recipe.seed, progress=progress))

@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 
 from checkpoints import formats
 from checkpoints.atomic import not_read_back, replacing
-from checkpoints.card import Card, Source, save_card
+from checkpoints.card import CARD_FILE, Card, Source, save_card
 from checkpoints.checkpoint import Tensors
 from checkpoints.errors import ZooError
 from checkpoints.weights import Weights
@@ -22,10 +22,10 @@ from zoo.training.step import Snapshot
 STATE_FORMAT = 2
 STATE = "last.state"
 WEIGHTS = "last.pdparams"
-CARD = "card.toml"
+CARD = CARD_FILE
 BEST_WEIGHTS = "best.pdparams"
 BEST_CARD = "best.toml"
-# In last.state, a tensor's key is one of these and then its fluid name.
+# In last.state, a tensor's key is one of these and then its canonical name.
 _WEIGHT = "weight/"
 _VELOCITY = "velocity/"
 
@@ -115,17 +115,14 @@ def _header_of(state: State) -> dict[str, Any]:
         "scheme": weights.scheme,
         "keys": weights.keys,
         "parameter_names": weights.parameter_names,
-        "channels": weights.topology.channels,
     }
 
 
 def _state_from(header: dict[str, Any], tensors: Tensors) -> State:
     card = Card.model_validate(header["card"])
     recipe = TrainingRecipe.model_validate(header["recipe"])
-    topology = replace(card.topology, channels=header["channels"])
     weights = Weights(
-        topology=topology,
-        tensors={name: tensors[_WEIGHT + name] for name in topology.shapes},
+        tensors={name: tensors[_WEIGHT + name] for name in header["keys"]},
         scheme=header["scheme"],
         keys=header["keys"],
         parameter_names=header["parameter_names"],

@@ -12,6 +12,7 @@ from serving.paddle_import import import_paddle
 from serving.programs import reads_pir
 from zoo.core.cluster import Cluster
 from zoo.core.modes import static_graph, static_mode
+from zoo.models.sources import layer_source_of
 from zoo.training.objective import make_optimizer, smoothed_loss, velocity_name
 from zoo.training.recipe import TrainingRecipe
 from zoo.training.step import Snapshot, build_for_training, dropout_mask, trainable_parameters
@@ -46,18 +47,21 @@ class StaticStep:
         self._device = device
         self._cluster = cluster
         self._batch_size = recipe.batch_size or 1
-        pictures = self._batch_size * (card.recipe.frames or 1)
-        self._mask_shape = (pictures, start.weights.topology.features)
         self._scope = self._paddle.static.Scope()
         self._executor = self._paddle.static.Executor(device.place())
 
         main = self._paddle.static.Program()
         startup = self._paddle.static.Program()
-        with static_graph(self._scope, main, startup), self._paddle.utils.unique_name.guard():
+        with (
+            layer_source_of(card).building_statically(),
+            static_graph(self._scope, main, startup),
+            self._paddle.utils.unique_name.guard(),
+        ):
             self._model = build_for_training(card, start.weights, recipe, device)
+            self._mask_shape = self._model.mask_shape(self._batch_size) if recipe.dropout else None
             parameters = trainable_parameters(self._model)
             self._fetches = self._add_step(list(parameters.values()))
-        self._velocity_names = {name: velocity_name(start.weights.parameter_names[name]) for name in parameters}
+        self._velocity_names = {name: velocity_name(parameter.name) for name, parameter in parameters.items()}
         self._main = _compiled(main)
         self._update = self._update_program(startup) if cluster.size > 1 else None
         with static_graph(self._scope, main, startup):
@@ -69,7 +73,7 @@ class StaticStep:
         static = self._paddle.static
         inputs = static.data("inputs", [self._batch_size, *self._card.recipe.shape], "float32")
         labels = static.data("labels", [self._batch_size], "int64")
-        keep = static.data("keep", list(self._mask_shape), "float32") if self._recipe.dropout else None
+        keep = static.data("keep", list(self._mask_shape), "float32") if self._mask_shape else None
         logits = self._model(inputs, keep)
         loss = smoothed_loss(logits, labels, self._recipe.label_smoothing)
         if self._cluster.size > 1:
@@ -106,7 +110,7 @@ class StaticStep:
 
     def __call__(self, number: int, inputs: Any, labels: Array) -> tuple[float, Array]:
         feed = {"inputs": inputs.value().get_tensor(), "labels": labels}
-        if self._recipe.dropout:
+        if self._mask_shape:
             feed["keep"] = dropout_mask(self._recipe, self._mask_shape, number, self._cluster.rank)
         self._schedule.step(number)
         loss, logits, *gradients = self._run(self._main, feed, self._fetches)

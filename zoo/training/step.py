@@ -1,7 +1,7 @@
 """One step of training: what the graph modes have in common."""
 
+import warnings
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -10,12 +10,12 @@ from checkpoints.card import Card
 from checkpoints.checkpoint import Array, Tensors
 from checkpoints.weights import Weights
 from serving.devices import Device
-from zoo.models.loading import build
-from zoo.training.objective import parameter_settings
+from zoo.models.sources import layer_source_of
+from zoo.training.objective import set_up_parameter
 from zoo.training.recipe import TrainingRecipe
 
 if TYPE_CHECKING:
-    from zoo.models.resnet import ResNet
+    from zoo.models.classifier import Classifier
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Snapshot:
 
     weights: Weights
     velocities: Tensors = field(default_factory=dict)
-    """By fluid name."""
+    """By canonical name."""
     loss_scale: float = 2.0**15
     good_steps: int = 0
     """Since the loss scale last changed."""
@@ -37,17 +37,27 @@ class Step(Protocol):
     def snapshot(self) -> Snapshot: ...
 
 
-def build_for_training(card: Card, weights: Weights, recipe: TrainingRecipe, device: Device) -> "ResNet":
+def build_for_training(card: Card, weights: Weights, recipe: TrainingRecipe, device: Device) -> "Classifier":
     """The model in training mode, with the recipe's settings on its parameters."""
-    model = build(card, weights, device, partial(parameter_settings, recipe), recipe.layout)
+    source = layer_source_of(card)
+    model = source.layer(weights, device, recipe.layout)
+    slots = source.blueprint.holding(weights.tensors).slots
+    for name, parameter in trainable_parameters(model).items():
+        set_up_parameter(parameter, name, slots[name], recipe)
+    warnings.filterwarnings("ignore", "When training, we now always track")  # BatchNorm2D says so whatever it does
     model.train()
     model.freeze_norm = bool(recipe.freeze_norm)
     return model
 
 
-def trainable_parameters(model: "ResNet") -> dict[str, Any]:
-    """By fluid name."""
-    return {name: parameter for name, parameter in model.tensors.items() if not parameter.stop_gradient}
+def trainable_parameters(model: "Classifier") -> dict[str, Any]:
+    """By canonical name. One that two sublayers share comes once."""
+    first_names = {id(parameter): name for name, parameter in reversed(model.tensors.items())}
+    return {
+        name: parameter
+        for name, parameter in model.tensors.items()
+        if not parameter.stop_gradient and first_names[id(parameter)] == name
+    }
 
 
 def dropout_mask(recipe: TrainingRecipe, shape: tuple[int, int], number: int, rank: int) -> Array:

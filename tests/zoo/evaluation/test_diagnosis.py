@@ -8,11 +8,11 @@ import pytest
 
 import zoo
 from checkpoints import formats
+from checkpoints.architectures.resnet.blueprint import reverse_shift
 from checkpoints.card import DEFAULT_CARD
 from checkpoints.checkpoint import Checkpoint
 from checkpoints.classes import table
 from checkpoints.loading import load_weights
-from checkpoints.weights import reverse_shift
 from tests.support import write_photo
 from zoo.data.synthetic import panning, photo_like, write_clip
 from zoo.evaluation.causes import relabellings
@@ -59,10 +59,10 @@ def test_shift_direction(tiny_tsm):
 @pytest.mark.oldest
 @pytest.mark.slow
 def test_the_first_layer_that_differs_between_runners(tiny, photos, baseline, monkeypatch):
-    from zoo.models.resnet import ResNet
+    from zoo.models.resnet import ResidualBlock
 
-    right = ResNet.bottleneck
-    monkeypatch.setattr(ResNet, "bottleneck", lambda s, x, b: right(s, x, b) * (1.01 if b.reduce.place == "2b" else 1))
+    right = ResidualBlock.forward  # of the small model's three blocks, only the second has no shortcut
+    monkeypatch.setattr(ResidualBlock, "forward", lambda self, x: right(self, x) * (1 if self.shortcut_name else 1.01))
     found = zoo.validate(tiny, photos, baseline=baseline, diagnose=True).diagnosis
     assert (found.cause, found.layer) == ("runner", "res2b")
     assert "between eager and inference" in found.detail

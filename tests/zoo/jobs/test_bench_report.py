@@ -50,7 +50,7 @@ def test_a_released_historys_units_and_bottleneck_come_from_its_parameters():
         ["pipeline video dali device=gpu", "clips/s", "100"],
     ]
     assert report.bottlenecks == [
-        "3.3, TSM inference on the GPU: the model is the bottleneck (DALI gives 100/s, the model takes 2/s)"
+        "3.3, tsm inference on the GPU: the model is the bottleneck (DALI gives 100/s, the model takes 2/s)"
     ]
 
 

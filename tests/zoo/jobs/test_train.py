@@ -14,8 +14,8 @@ from PIL import Image
 
 import zoo
 from checkpoints import formats
+from checkpoints.architectures.resnet.schemes import PADDLECLAS
 from checkpoints.card import DEFAULT_CARD
-from checkpoints.schemes import scheme_named
 from tests.support import (
     ZOO,
     card_file,
@@ -66,7 +66,7 @@ def test_new_classes_keep_the_published_names_and_go_straight_into_validate(tiny
     for seed in range(9):
         write_photo(Path(f"d/{(1, 2, 10)[seed % 3]}/{seed}.jpg"), seed)
     Path("d/2/bad.jpg").write_text("not a photo")
-    published = lively_weights(tiny.topology).renamed(scheme_named("paddleclas"))
+    published = lively_weights(tiny.topology).renamed(tiny.topology, PADDLECLAS)
     formats.write(published, "clas.pdparams")
     result = zoo.train(tiny, "d", "run", weights="clas.pdparams", settings=SHORT | {"size": 16})
     assert list(result.skipped) == ["2/bad.jpg"]

@@ -12,8 +12,8 @@ from serving.repository import read_config
 from tests.serving.models import infer
 from zoo.deployment.candidates import Candidate
 from zoo.deployment.repository import model_config
+from zoo.models.sources import source_of
 from zoo.runtime.known_answer import noise
-from zoo.runtime.program import save_program
 
 
 def test_a_tensorrt_candidate_is_a_configuration_that_the_backend_reads(tiny):
@@ -30,7 +30,8 @@ def test_tune_rejects_what_cannot_prove_its_accuracy_and_writes_the_winner(tiny,
     monkeypatch.setattr("zoo.jobs.tune.search.measure_rate", lambda load, seconds: load.step() or 1.0)
     # oneDNN has no INT8 pooling for so small a network, so the float program stands in for the quantised one.
     monkeypatch.setattr(
-        "zoo.jobs.tune.testbed.write_program", lambda card, weights, *rest: save_program(card, weights, rest[-1])
+        "zoo.jobs.tune.testbed.write_program",
+        lambda card, weights, *rest: source_of(card).write_export(weights, rest[-1]),
     )
     result = zoo.tune(tiny, "r", data=photos, concurrency=2)
     assert [bool(attempt.rejected) for attempt in result.attempts] == [False, True, False]

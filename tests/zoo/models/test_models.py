@@ -7,10 +7,10 @@ import pytest
 
 import zoo
 from checkpoints import formats
+from checkpoints.architectures.resnet.schemes import MMACTION2, NVIDIA, SCHEMES
 from checkpoints.card import DEFAULT_CARD
 from checkpoints.checkpoint import Checkpoint
 from checkpoints.loading import load_weights
-from checkpoints.schemes import SCHEMES, scheme_named
 from serving.devices import CPU
 from tests.support import card_file, lively_weights, python
 from zoo.runtime.known_answer import known_answer_error, noise
@@ -37,7 +37,7 @@ TWICE = """
 @pytest.mark.parametrize("mode", ["eager", "legacy", "pir"])
 def test_a_model_keeps_its_checkpoints_names_and_bits(tiny_tsm, mode):
     weights = lively_weights(tiny_tsm.topology)
-    saved = {scheme.name: weights.renamed(scheme) for scheme in SCHEMES if not scheme.torch}
+    saved = {scheme.name: weights.renamed(tiny_tsm.topology, scheme) for scheme in SCHEMES if not scheme.torch}
     for name, checkpoint in saved.items():
         formats.write(checkpoint, name, "pdparams")
     environment = os.environ | {"FLAGS_enable_pir_api": str(int(mode == "pir"))}
@@ -78,7 +78,7 @@ def test_the_real_weights_pass_through_every_scheme_and_container(scheme):
 @pytest.mark.parametrize("runner", ["eager", "inference"])
 def test_nvidias_fourth_channel_only_sees_zeros(tiny, runner):
     weights = lively_weights(tiny.topology)
-    tensors = weights.renamed(scheme_named("nvidia")).tensors
+    tensors = weights.renamed(tiny.topology, NVIDIA).tensors
     tensors["conv2d_0.w_0"] = np.pad(tensors["conv2d_0.w_0"], [(0, 0), (0, 1), (0, 0), (0, 0)], constant_values=9)
     formats.write(Checkpoint("memory", tensors), "nvidia.pdparams")
     with open_runner(runner, tiny, load_weights(tiny, "nvidia.pdparams"), CPU) as four:
@@ -91,7 +91,7 @@ def test_a_pytorch_tsm_whose_shift_runs_the_other_way(tiny_tsm):
     import torch
     import torch.nn.functional as F
 
-    keys, tensors = scheme_named("mmaction2").keys(tiny_tsm.topology), lively_weights(tiny_tsm.topology).tensors
+    keys, tensors = MMACTION2.keys(tiny_tsm.topology), lively_weights(tiny_tsm.topology).tensors
     state = {key: torch.tensor(tensors[name].T if name == "fc_0.w_0" else tensors[name]) for name, key in keys.items()}
     torch.save({"state_dict": state}, "tsm.pth")
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from checkpoints.atomic import write_text
-from checkpoints.recipe import Record
+from checkpoints.records import Record
 from zoo.bench.history import ACCEPTED, RUNS, refusing_damage
 
 Seconds = Annotated[float, Field(gt=0)]

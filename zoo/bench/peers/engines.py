@@ -7,22 +7,32 @@ from typing import Any
 
 import numpy as np
 
-from checkpoints.schemes import scheme_named
-from checkpoints.topology import FC_BIAS, FC_WEIGHT, NORM_ROLES, Unit
+from checkpoints.architectures.resnet.schemes import VISION
+from checkpoints.architectures.resnet.topology import FC_BIAS, FC_WEIGHT, NORM_ROLES, Topology, Unit
+from checkpoints.card import Card
 from checkpoints.weights import Weights
 from serving.devices import core_count
 from serving.paddle_import import import_paddle
-from serving.predictor import Predictor
-from zoo.bench.workloads import ModelCase, scratch_folder
+from zoo.bench.workloads import EngineCase, ModelCase, scratch_folder
 from zoo.core.timing import Workload
+from zoo.models.sources.built_in import BuiltInSource
+from zoo.runtime.engines import Engine, predictor_engine
 from zoo.runtime.known_answer import noise
-from zoo.runtime.program import save_program
 
 
-def onnx_resnet(weights: Weights, shape: tuple[int, ...]) -> bytes:
+def topology_of(card: Card) -> Topology:
+    """The peers that rebuild a network by hand know only the plain ResNets."""
+    topology = card.topology
+    assert isinstance(topology, Topology) and not topology.vd
+    return topology
+
+
+def onnx_resnet(card: Card, weights: Weights, batch_size: int) -> bytes:
     """With a fixed batch size, which lets an engine plan everything ahead."""
     from onnx import TensorProto, helper, numpy_helper
 
+    topology = topology_of(card)
+    shape = (batch_size, *card.recipe.shape)
     nodes: list[Any] = []
 
     def node(kind: str, *inputs: str, **attributes: Any) -> str:
@@ -34,12 +44,13 @@ def onnx_resnet(weights: Weights, shape: tuple[int, ...]) -> bytes:
         x = node("Conv", x, spec.tensor("weights"), strides=[spec.stride] * 2, pads=[spec.kernel // 2] * 4)
         return node("BatchNormalization", x, *map(spec.tensor, NORM_ROLES))
 
-    x = node("Relu", unit("input", weights.topology.stem))
+    x = node("Relu", unit("input", topology.stem[0]))
     x = node("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
-    for block in weights.topology.blocks:
-        y = node("Relu", unit(x, block.reduce))
-        y = node("Relu", unit(y, block.spatial))
-        y = unit(y, block.expand)
+    for block in topology.blocks:
+        y = x
+        for activated in block.residual[:-1]:
+            y = node("Relu", unit(y, activated))
+        y = unit(y, block.residual[-1])
         x = node("Relu", node("Add", y, unit(x, block.shortcut) if block.shortcut else x))
     features = node("Flatten", node("GlobalAveragePool", x))
     logits = node("Gemm", features, FC_WEIGHT, FC_BIAS)
@@ -55,47 +66,42 @@ def onnx_resnet(weights: Weights, shape: tuple[int, ...]) -> bytes:
 
 
 @dataclass(frozen=True)
-class OpenVino(ModelCase):
-    def open(self, resources: ExitStack) -> Workload:
+class OpenVino(EngineCase):
+    def engine(self, weights: Weights, resources: ExitStack) -> Engine:
         sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # OpenVINO then uses its silent stub
         import openvino
 
-        batch = noise(self.card, 0, self.batch_size)
         core = openvino.Core()
         settings = {
             "INFERENCE_PRECISION_HINT": "f32",
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": core_count(),
         }
-        model = core.compile_model(core.read_model(onnx_resnet(self.weights(), batch.shape)), "CPU", settings)
-        return Workload(lambda: model(batch, share_inputs=True)[0], self.batch_size)
+        model = core.compile_model(core.read_model(onnx_resnet(self.card, weights, self.batch_size)), "CPU", settings)
+        return lambda *inputs: [model(inputs[0], share_inputs=True)[0]]
 
 
 @dataclass(frozen=True)
-class OnnxRuntime(ModelCase):
-    def open(self, resources: ExitStack) -> Workload:
+class OnnxRuntime(EngineCase):
+    def engine(self, weights: Weights, resources: ExitStack) -> Engine:
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
-        batch = noise(self.card, 0, self.batch_size)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = core_count()
-        session = onnxruntime.InferenceSession(
-            onnx_resnet(self.weights(), batch.shape), options, ["CPUExecutionProvider"]
-        )
-        return Workload(lambda: session.run(None, {"input": batch})[0], self.batch_size)
+        model = onnx_resnet(self.card, weights, self.batch_size)
+        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        return lambda *inputs: session.run(None, {"input": inputs[0]})
 
 
 @dataclass(frozen=True)
-class TemporalShift(ModelCase):
+class TemporalShift(EngineCase):
     """Our own export and predictor, but with Paddle's operator for the shift."""
 
-    def open(self, resources: ExitStack) -> Workload:
+    def engine(self, weights: Weights, resources: ExitStack) -> Engine:
         folder = scratch_folder(resources)
-        save_program(self.card, self.weights(), folder, plain_shift=True)
-        predictor = Predictor(folder)
-        batch = noise(self.card, 0, self.batch_size)
-        return Workload(lambda: predictor([batch])[0], self.batch_size)
+        BuiltInSource(self.card).write_export(weights, folder, as_trained=True)
+        return predictor_engine(folder)
 
 
 @dataclass(frozen=True)
@@ -106,7 +112,7 @@ class PaddleVision(ModelCase):
         paddle = import_paddle()
         paddle.base.core.set_num_threads(core_count())
         model = paddle.vision.models.resnet50()
-        model.set_state_dict(self.weights().renamed(scheme_named("vision")).tensors)
+        model.set_state_dict(self.weights().renamed(self.card.topology, VISION).tensors)
         optimizer = paddle.optimizer.Momentum(1e-4, 0.9, model.parameters(), weight_decay=1e-4)
         batch = paddle.to_tensor(noise(self.card, 0, self.batch_size))
         labels = paddle.to_tensor(np.arange(self.batch_size))

@@ -6,21 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from checkpoints.topology import FC_BIAS, FC_WEIGHT, Unit
+from checkpoints.architectures.resnet.topology import FC_BIAS, FC_WEIGHT, Block, Topology, Unit
+from checkpoints.checkpoint import Array
 from checkpoints.weights import Weights
 from serving.devices import core_count
-from zoo.bench.workloads import ModelCase
+from zoo.bench.peers.engines import topology_of
+from zoo.bench.workloads import EngineCase
 from zoo.core.timing import Workload
+from zoo.runtime.engines import Engine
 from zoo.runtime.known_answer import noise
 
 
-def torch_resnet(weights: Weights) -> Any:
+def torch_resnet(topology: Topology, weights: Weights) -> Any:
     """The layers of torchvision's ResNet, in its order and with its in-place activations."""
     import torch
     from torch import nn
 
     tensors = {name: torch.tensor(tensor) for name, tensor in weights.tensors.items()}
-    topology = weights.topology
 
     def unit(spec: Unit) -> Any:
         conv = nn.Conv2d(spec.inputs, spec.outputs, spec.kernel, spec.stride, spec.kernel // 2, bias=False)
@@ -32,12 +34,11 @@ def torch_resnet(weights: Weights) -> Any:
         norm.running_var = tensors[spec.tensor("variance")]
         return nn.Sequential(conv, norm)
 
-    class Bottleneck(nn.Module):  # type: ignore[misc]
-        def __init__(self, block: Any) -> None:
+    class Residual(nn.Module):  # type: ignore[misc]
+        def __init__(self, block: Block) -> None:
             super().__init__()
-            self.branch = nn.Sequential(
-                unit(block.reduce), nn.ReLU(True), unit(block.spatial), nn.ReLU(True), unit(block.expand)
-            )
+            activated = [layer for spec in block.residual[:-1] for layer in (unit(spec), nn.ReLU(True))]
+            self.branch = nn.Sequential(*activated, unit(block.residual[-1]))
             self.shortcut = unit(block.shortcut) if block.shortcut else nn.Identity()
 
         def forward(self, x: Any) -> Any:
@@ -46,28 +47,57 @@ def torch_resnet(weights: Weights) -> Any:
     head = nn.Linear(topology.features, topology.classes)
     head.weight.data = tensors[FC_WEIGHT].T.contiguous()
     head.bias.data = tensors[FC_BIAS]
-    stem = (unit(topology.stem), nn.ReLU(True), nn.MaxPool2d(3, 2, 1))
-    return nn.Sequential(*stem, *map(Bottleneck, topology.blocks), nn.AdaptiveAvgPool2d(1), nn.Flatten(), head)
+    stem = (unit(topology.stem[0]), nn.ReLU(True), nn.MaxPool2d(3, 2, 1))
+    return nn.Sequential(*stem, *map(Residual, topology.blocks), nn.AdaptiveAvgPool2d(1), nn.Flatten(), head)
 
 
 @dataclass(frozen=True)
-class PyTorch(ModelCase):
+class PyTorch(EngineCase):
     training: bool = False
     channels_last: bool = False
 
+    def engine(self, weights: Weights, resources: ExitStack) -> Engine:
+        import torch
+
+        model = self._model(weights)
+        # The batch is the same at every step, so its change of layout is no part of the time.
+        converted: dict[int, Any] = {}
+
+        def infer(*inputs: Array) -> list[Array]:
+            (batch,) = inputs
+            if id(batch) not in converted:
+                converted[id(batch)] = (batch, self._tensor(batch))
+            with torch.inference_mode():
+                return [model(converted[id(batch)][1]).numpy()]
+
+        return infer
+
     def open(self, resources: ExitStack) -> Workload:
+        return self._training_step() if self.training else super().open(resources)
+
+    def _model(self, weights: Weights) -> Any:
         import torch
 
         torch.set_num_threads(core_count())
-        layout = torch.channels_last if self.channels_last else torch.contiguous_format
-        model = torch_resnet(self.weights()).to(memory_format=layout).train(self.training)
-        batch = torch.tensor(noise(self.card, 0, self.batch_size)).contiguous(memory_format=layout)
+        return torch_resnet(topology_of(self.card), weights).to(memory_format=self._layout()).train(self.training)
+
+    def _tensor(self, batch: Array) -> Any:
+        import torch
+
+        return torch.tensor(batch).contiguous(memory_format=self._layout())
+
+    def _layout(self) -> Any:
+        import torch
+
+        return torch.channels_last if self.channels_last else torch.contiguous_format
+
+    def _training_step(self) -> Workload:
+        import torch
+
+        model = self._model(self.weights())
+        batch = self._tensor(noise(self.card, 0, self.batch_size))
         labels = torch.tensor(np.arange(self.batch_size) % len(self.card.class_table))
         optimizer = torch.optim.SGD(model.parameters(), 1e-4, 0.9, weight_decay=1e-4)
-
-        def infer() -> Any:
-            with torch.inference_mode():
-                return model(batch)
 
         def train() -> float:
             optimizer.zero_grad()
@@ -76,4 +106,4 @@ class PyTorch(ModelCase):
             optimizer.step()
             return float(loss.detach())
 
-        return Workload(train if self.training else infer, self.batch_size)
+        return Workload(train, self.batch_size)

@@ -32,7 +32,7 @@ class WholeImageDali(Loading):
             resized = fn.resize(fn.decoders.image(encoded), resize_shorter=recipe.resize, interp_type=interpolation)
             mean = [value * recipe.divisor for value in recipe.mean]
             std = [value * recipe.divisor for value in recipe.std]
-            pipeline.set_outputs(fn.crop_mirror_normalize(resized, crop=[recipe.crop] * 2, mean=mean, std=std))
+            pipeline.set_outputs(fn.crop_mirror_normalize(resized, crop=recipe.shape[-2:], mean=mean, std=std))
 
         def one_pass() -> Any:
             for _ in range(self.batches):

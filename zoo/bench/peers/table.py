@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from checkpoints.card import Card
+from checkpoints.card import DEFAULT_CARD, Card, load_card
 from serving.cpu import SWITCH
 from zoo.bench.host_loaders import HOST_LOADERS
 from zoo.bench.inputs import input_files
@@ -39,6 +39,11 @@ class PeerRow:
     peer_variables: Mapping[str, str] = field(default_factory=dict)
     peer_items_per_item: float = 1
     """For a peer that counts in another unit."""
+
+
+def every_row(images: Path | None, clips: Path | None) -> list[PeerRow]:
+    resnet = load_card(DEFAULT_CARD)
+    return image_rows(resnet, images) + video_rows(load_card("tsm.k400_fluid"), clips) + resnet_rows(resnet, images)
 
 
 def image_rows(resnet: Card, images: Path | None) -> list[PeerRow]:

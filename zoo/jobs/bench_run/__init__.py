@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from checkpoints.card import Card
+from checkpoints.card import Card, load_card
 from checkpoints.progress import Progress, silent
 from zoo.bench import history
 from zoo.bench.builds import Build, copy_sources, link_surroundings
@@ -24,6 +24,7 @@ from zoo.jobs.bench_run.measuring import Measured, measure_suite, select_rows
 from zoo.jobs.bench_run.plan import RunPlan, check_plan, columns_of, machine_name, settings_of, sources_of, stack_of
 from zoo.jobs.bench_run.remeasuring import Remeasurer
 from zoo.reports.folder import choose_folder
+from zoo.runtime.inputs import with_inputs
 from zoo.runtime.processes import scratch_folder
 
 MATRIX = ("2.6.2", "3.0", "3.1", "3.2", "3.3")
@@ -49,6 +50,7 @@ def bench_run(
     suite: str | Path | None = None,
     code: Sequence[str | Path] = (),
     cards: Sequence[str | Path | Card] = (),
+    inputs: str | Path | None = None,
     device: str | None = None,
     processes: int | None = None,
     threshold: float = DEFAULT_THRESHOLD,
@@ -70,7 +72,8 @@ def bench_run(
         out: The folder that keeps the history.
         suite: Your own asv benchmarks in place of ours: their folder, or one with an asv.conf.json.
         code: The packages or modules that your suite measures. The history keeps them, to measure them again.
-        cards: Your own models, to time in the built-in workloads in place of ResNet50 and TSM.
+        cards: Your own models, to time in the built-in workloads in place of the usual cards.
+        inputs: A .npz or .npy file for an export that is no classifier. By default its inputs are generated.
         device: "gpu" adds the GPU's cases and takes Paddle's GPU builds, and "cpu" does not. By default as there is.
         processes: How many to measure each benchmark in. By default 5, or 3 if `quick`.
         threshold: The loss against a benchmark's level that fails, as a fraction.
@@ -84,7 +87,7 @@ def bench_run(
             other files or is in use, or git is missing.
     """
     hardware = this_hardware()
-    sources = sources_of(suite, code, cards)
+    sources = sources_of(suite, code, with_inputs([load_card(card) for card in cards], inputs))
     settings = settings_of(quick, device, data, sources)
     plan = RunPlan(
         folder=choose_folder(out, "bench").absolute(),

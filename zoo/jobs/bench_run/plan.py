@@ -8,7 +8,7 @@ from pathlib import Path
 
 from asv.util import UserError, load_json
 
-from checkpoints.card import Card, load_card
+from checkpoints.card import Card
 from checkpoints.errors import ZooError
 from serving.devices import parse_device
 from zoo.bench import history
@@ -20,6 +20,7 @@ from zoo.bench.history.records import Settings
 from zoo.bench.metrics import compile_selection
 from zoo.core.verdicts import check_fraction
 from zoo.runtime.environments import DALI, Stack, requirement
+from zoo.runtime.inputs import check_model
 from zoo.runtime.workers import PACKAGES
 
 MOST_PROCESSES = 100
@@ -43,12 +44,14 @@ class RunPlan:
         return 1.2 if self.settings.quick else 5
 
 
-def sources_of(suite: str | Path | None, code: Sequence[str | Path], cards: Sequence[str | Path | Card]) -> Sources:
+def sources_of(suite: str | Path | None, code: Sequence[str | Path], cards: list[Card]) -> Sources:
     sources = Sources(
         suite=None if suite is None else _suite_folder(Path(suite)),
         code=[each for path in code for each in _importable(Path(path).resolve())],
-        cards=[load_card(card) for card in cards],
+        cards=cards,
     )
+    for card in cards:
+        check_model(card)
     for path in sources.code:
         if not path.exists():
             raise ZooError(f"--code {path} does not exist")

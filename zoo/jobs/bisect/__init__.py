@@ -38,6 +38,7 @@ def bisect(
     *,
     cards: Sequence[str | Path | Card] = (),
     models: Sequence[str | Path] = (),
+    inputs: str | Path | None = None,
     labels: str | Path | None = None,
     classes: str | Path | None = None,
     numbering: str = "auto",
@@ -63,7 +64,8 @@ def bisect(
         bad: A later one that does not. The versions between take its DALI, and its index or else that of `good`.
         data: Labelled data for the accuracy and for DALI's speed.
         cards: The cards to check. By default the default card.
-        models: Your own exports, Triton models or model repositories.
+        models: Your own exports, Triton models or model repositories, to compare and time on tensors alone.
+        inputs: A .npz or .npy file for such a model. By default its inputs are generated.
         labels: The list, where it lies apart from the folder `data`.
         classes: A file that says which class each number stands for.
         numbering: How labels count: "auto", "zero-based", "one-based", "devkit" or "names".
@@ -88,17 +90,20 @@ def bisect(
         ZooError: `good` is not older than `bad`, either is unknown or cannot be installed, the index, a card, a model
             or the data cannot be read, or the chosen parts have nothing that can fail.
     """
+    models_alone = bool(models and not cards and not data)
     if only is None:
-        only = ["models"] if models and not cards and not data else PARTS
+        only = ["models"] if models_alone else PARTS
     options = CheckOptions(
         data=DataOptions(data, labels or None, classes, numbering, encoding, columns, limit) if data else None,
         cards=cards,
         models=models,
+        inputs=inputs,
         device=device,
         margin=margin,
         slowdown=slowdown,
         budget=budget,
         parts=only,
+        models_alone=models_alone and set(only) <= {"models", "speed"},
     )
     with owning(choose_folder(out, "bisect"), "bisect") as folder:
         candidates = list_candidates(as_stack(good, device), as_stack(bad, device), prereleases, progress)

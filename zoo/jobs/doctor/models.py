@@ -1,6 +1,5 @@
 """`zoo doctor --models`: the steps that try a card on a device. Each runs in the card's worker."""
 
-import math
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,8 +8,8 @@ from pathlib import Path
 from checkpoints.card import Card
 from checkpoints.download import local_path
 from checkpoints.errors import ZooError
-from checkpoints.loading import load_weights
 from checkpoints.progress import Progress, Task
+from checkpoints.weights import Weights
 from serving.devices import CPU, find_device
 from zoo.conformance.support import STEPS, Figure, StepName, StepStatus, Support
 from zoo.core.agreement import agreement
@@ -20,7 +19,8 @@ from zoo.deployment.server import served_logits
 from zoo.evaluation.criteria import Criteria
 from zoo.jobs.export import export
 from zoo.jobs.validate import ValidationPlan, run_validation
-from zoo.models.loading import load
+from zoo.models.sources import has_layers, source_of
+from zoo.runtime.engines import reference_engine
 from zoo.runtime.known_answer import known_answer_agreement, probe_input
 from zoo.runtime.runners import open_runner
 from zoo.runtime.session import SessionOptions
@@ -57,6 +57,8 @@ class _Trial:
 
 
 def try_cards(cards: Sequence[Card], options: ModelOptions, progress: Progress) -> list[Support]:
+    for card in cards:
+        _ = source_of(card), card.class_table  # refuses an untrusted factory, and a model that is no classifier
     results = []
     for done, card in enumerate(cards):
         progress(Task("Models", card.name), done, len(cards))
@@ -88,8 +90,7 @@ def _try_card(card: Card, options: ModelOptions) -> Support:
 
 
 def _megabytes(card: Card) -> float:
-    values = sum(math.prod(shape) for shape in card.topology.shapes.values())
-    return _FLOAT32_BYTES * values / 2**20
+    return _FLOAT32_BYTES * source_of(card).count_stored_values() / 2**20
 
 
 def _possible_steps(card: Card, data: DataOptions | None) -> tuple[list[StepName], dict[StepName, str]]:
@@ -98,6 +99,8 @@ def _possible_steps(card: Card, data: DataOptions | None) -> tuple[list[StepName
     reasons: dict[StepName, str] = {}
     if card.known_answer is None:
         steps.remove("known answer")
+    if not has_layers(card):
+        steps.remove("training step")
     if data is None:
         steps.remove("accuracy")
         return steps, reasons
@@ -109,15 +112,19 @@ def _possible_steps(card: Card, data: DataOptions | None) -> tuple[list[StepName
     return steps, reasons
 
 
+def _weights(trial: _Trial) -> Weights:
+    return source_of(trial.card).load_weights()
+
+
 def _load(trial: _Trial) -> StepStatus:
-    load(trial.card, device=trial.options.device)
+    reference_engine(trial.card, _weights(trial), find_device(trial.options.device))
     return "passed"
 
 
 def _known_answer(trial: _Trial) -> StepStatus:
     card = trial.card
     assert card.known_answer
-    with open_runner("inference", card, load_weights(card), find_device(trial.options.device)) as runner:
+    with open_runner("inference", card, _weights(trial), find_device(trial.options.device)) as runner:
         logits = runner(probe_input(card))
     return "passed" if known_answer_agreement(card.known_answer, logits).passed else "wrong"
 
@@ -143,14 +150,13 @@ def _export(trial: _Trial) -> StepStatus:
 def _serve(trial: _Trial) -> StepStatus:
     """Against the eager model on the CPU, so that a card without a known answer is checked too."""
     card = trial.card
-    with open_runner("eager", card, load_weights(card), CPU) as runner:
-        expected = runner(probe_input(card))
+    expected = reference_engine(card, _weights(trial), CPU)(probe_input(card))[0]
     served = served_logits(card, trial.repository)
     return "passed" if agreement("served", served, expected).passed else "wrong"
 
 
 def _train(trial: _Trial) -> StepStatus:
-    descent = measure_descent(trial.card, load_weights(trial.card), find_device(trial.options.device))
+    descent = measure_descent(trial.card, _weights(trial), find_device(trial.options.device))
     return "passed" if descent.passed else "wrong"
 
 

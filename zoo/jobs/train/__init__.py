@@ -17,6 +17,7 @@ from zoo.data.options import DataOptions
 from zoo.jobs.train.held_out import HeldOut, usual_interval
 from zoo.jobs.train.result import HeldOutScore, TrainingSetup
 from zoo.jobs.train.result import Training as Training
+from zoo.models.sources import layer_source_of
 from zoo.reports.folder import RunFolder, choose_folder, owning
 from zoo.reports.ownership import foreign
 from zoo.reports.plots import training_curves
@@ -26,7 +27,7 @@ from zoo.training.modes import prepare_mode
 from zoo.training.origin import Origin
 from zoo.training.recipe import MOST_STEPS, TrainingRecipe, read_recipe
 from zoo.training.resume import Request, require_same_data, require_same_model, resumed_recipe
-from zoo.training.start import first_snapshot, trained_card
+from zoo.training.start import first_snapshot, suited_to, trained_card
 from zoo.training.state import BEST_CARD, BEST_WEIGHTS, CARD, STATE, WEIGHTS, State, load_state
 
 
@@ -113,10 +114,12 @@ def train(
     """
     if validate_every is not None and not validation:
         raise ZooError("--val-every needs --val")
+    origin = load_card(card)
+    layer_source_of(origin)  # refuses an export, and a factory that is not trusted
     options = DataOptions(data, labels or None, classes, numbering, encoding, columns, purpose="training")
     plan = _TrainingPlan(
         request=Request(
-            origin=load_card(card),
+            origin=origin,
             weights=Path(weights) if weights else None,
             name=name,
             recipe_keys=read_recipe(recipe, settings or {}),
@@ -236,7 +239,7 @@ def _settle(
 ) -> TrainingRecipe:
     if recipe.amp and device.is_cpu:
         raise ZooError("mixed precision needs a GPU: Paddle would quietly train in float32 on the CPU")
-    settled = recipe.settled(
+    settled = suited_to(card, recipe).settled(
         samples=len(dataset),
         processes=cluster.size,
         frames=card.recipe.frames,

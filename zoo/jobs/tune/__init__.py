@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from checkpoints.card import Card, load_card
-from checkpoints.loading import load_weights
 from checkpoints.progress import Progress, silent
 from serving.devices import find_device
 from serving.repository import read_config
@@ -20,8 +19,10 @@ from zoo.jobs.tune.result import Tuning, plot_attempts
 from zoo.jobs.tune.search import Search, SearchLimits
 from zoo.jobs.tune.testbed import Testbed
 from zoo.jobs.validate import ValidationPlan
+from zoo.models.sources import source_of
 from zoo.reports.folder import choose_folder, owning
 from zoo.reports.setups import ModelSetup
+from zoo.runtime.inputs import check_model, with_inputs
 from zoo.runtime.session import SessionOptions
 
 
@@ -41,6 +42,7 @@ def tune(
     encoding: str | None = None,
     columns: str | None = None,
     limit: int | None = None,
+    inputs: str | Path | None = None,
     weights: str | Path | None = None,
     device: str | None = None,
     concurrency: int = 8,
@@ -64,6 +66,7 @@ def tune(
         encoding: That of the list and the class file. By default it is detected.
         columns: The list's columns of files and of labels, by heading or by number from 1, as in "photo,species".
         limit: Check the accuracy on a fixed random subset of this size.
+        inputs: A .npz or .npy file for an export that is no classifier. By default its inputs are generated.
         weights: A checkpoint to use in place of the card's own.
         device: Such as "cpu" or "gpu:0". By default a GPU if there is one.
         concurrency: The requests in flight to tune for.
@@ -84,7 +87,8 @@ def tune(
     check_range("--concurrency", concurrency, 1, MOST_CONCURRENCY)
     check_range("--p99", p99_ms, 0, 1000 * MOST_SECONDS)
     check_range("--budget", budget, 0, MOST_SECONDS)
-    card = load_card(card)
+    (card,) = with_inputs([load_card(card)], inputs)
+    check_model(card)
     target = find_device(device)
     folder = choose_folder(out, "tune")
     limits = SearchLimits(p99_ms=p99_ms, budget=budget)
@@ -105,17 +109,19 @@ def tune(
     else:
         dataset = None
         float32_plan = None
-        notes.append("without --data only float32 was tried: a lower precision needs the paired accuracy check")
+        why = "without --data" if card.is_classifier else "as it is not known as a classifier,"
+        notes.append(f"{why} only float32 was tried: a lower precision needs the paired accuracy check")
 
     with (
         owning(folder, "tune", card=card.name) as run_folder,
         tempfile.TemporaryDirectory(prefix="zoo-tune-") as scratch,
     ):
+        loaded = source_of(card).load_weights(weights, progress=progress)
         testbed = Testbed(
             card=card,
-            weights=load_weights(card, weights, progress=progress),
+            weights=loaded,
             device=target,
-            config=read_config(model_folder) if model_folder.exists() else model_config(card),
+            config=read_config(model_folder) if model_folder.exists() else model_config(card, loaded),
             concurrency=concurrency,
             dataset=dataset,
             scratch=Path(scratch),

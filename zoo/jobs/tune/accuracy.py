@@ -10,13 +10,12 @@ from zoo.core.agreement import agreement
 from zoo.deployment.candidates import Candidate
 from zoo.jobs.tune.testbed import Testbed
 from zoo.jobs.validate import ValidationPlan, run_validation
-from zoo.runtime.known_answer import noise
-from zoo.runtime.runners import RemoteRunner, open_runner
+from zoo.runtime.engines import reference_engine
 from zoo.runtime.session import SessionOptions
 
 
 class AccuracyCheck:
-    """Float32 must give the eager model's logits. A lower precision must keep float32's accuracy on the data.
+    """Float32 must give the reference engine's outputs. A lower precision must keep float32's accuracy on the data.
 
     `float32_plan` validates the model in this process, and is None without data. Each precision's validation gets
     a run folder under `folder`.
@@ -29,22 +28,26 @@ class AccuracyCheck:
         self._progress = progress
         self._baseline: Path | None = None
         self._accurate_precisions: set[str] = set()
-        self._probe = noise(self._card, 0)
-        with open_runner("eager", self._card, testbed.weights, testbed.device) as runner:
-            self._expected = runner(self._probe)
+        self._request = testbed.request
+        self._output_names = testbed.output_names()
+        self._expected = reference_engine(self._card, testbed.weights, testbed.device)(*self._request.values())
 
     def objection(self, candidate: Candidate, url: str) -> str | None:
         """What is wrong with the candidate that is served at `url`, if anything."""
         if candidate.precision == "float32":
-            return self._check_logits(url)
+            return self._check_outputs(url)
         if candidate.precision in self._accurate_precisions:  # the other settings do not change the arithmetic
             return None
         return self._check_accuracy(candidate.precision, url)
 
-    def _check_logits(self, url: str) -> str | None:
+    def _check_outputs(self, url: str) -> str | None:
         with closing(Client(url)) as client:
-            served = agreement(url, RemoteRunner(client, self._card)(self._probe), self._expected)
-        return None if served.passed else f"its logits are off by {served.difference:.2g}"
+            served = client.infer(self._request)
+        for name, expected in zip(self._output_names, self._expected, strict=False):
+            # Triton gives a scalar a dimension. A configuration may leave an output out.
+            if name in served and not (compared := agreement(name, served[name].ravel(), expected.ravel())).passed:
+                return f"its output {name} is off by {compared.difference:.2g}"
+        return None
 
     def _check_accuracy(self, precision: str, url: str) -> str | None:
         assert self._float32_plan is not None

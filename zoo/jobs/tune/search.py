@@ -39,11 +39,13 @@ def vary_instances(testbed: Testbed, best: Candidate) -> list[Candidate]:
 
 
 def vary_batch_size(testbed: Testbed, best: Candidate) -> list[Candidate]:
+    if not testbed.takes_batches:
+        return []
     return [replace(best, batch_size=size) for size in _POWERS_OF_TWO if size <= testbed.concurrency]
 
 
 def vary_queue_delay(testbed: Testbed, best: Candidate) -> list[Candidate]:
-    return [replace(best, queue_delay_ms=delay) for delay in (1, 10)]
+    return [replace(best, queue_delay_ms=delay) for delay in (1, 10)] if testbed.takes_batches else []
 
 
 VARIATIONS: tuple[Variation, ...] = (vary_precision, vary_instances, vary_batch_size, vary_queue_delay)

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +13,18 @@ from checkpoints.card import Card
 from checkpoints.checkpoint import Array
 from checkpoints.weights import Weights
 from serving.devices import Device, core_count
-from serving.programs import read_back
+from serving.programs import find_program, read_back
 from serving.repository import write_config
+from serving.signature import takes_batches
 from zoo.bench.requests import RequestLoad, concurrent_requests
 from zoo.data.dataset import Dataset
 from zoo.data.loaders import open_loader
 from zoo.deployment.candidates import Candidate
-from zoo.deployment.interface import write_labels
+from zoo.deployment.interface import check_same_tensors, write_interface
 from zoo.deployment.precisions import write_program
 from zoo.deployment.repository import export_weights, next_version
 from zoo.deployment.server import running_triton
-from zoo.runtime.known_answer import noise
-from zoo.runtime.program import INPUT
+from zoo.runtime.inputs import example_inputs
 
 _CALIBRATION_PICTURES = 32
 _REQUESTS_PER_CLIENT = 4
@@ -48,8 +49,19 @@ class Testbed:
     """For INT8's calibration."""
     scratch: Path
 
+    @cached_property
+    def request(self) -> dict[str, Array]:
+        return example_inputs(self.card, self.weights)
+
+    @property
+    def takes_batches(self) -> bool:
+        return takes_batches(self.config)
+
+    def output_names(self) -> list[str]:
+        return [spec.name for spec in find_program(self._program("float32")).program.outputs]
+
     def default_candidate(self) -> Candidate:
-        batch_size = min(self.concurrency, self.config["max_batch_size"])
+        batch_size = min(self.concurrency, self.config["max_batch_size"]) if self.takes_batches else 1
         return Candidate("float32", instances=1, threads=core_count(), batch_size=batch_size, queue_delay_ms=0)
 
     @contextmanager
@@ -57,10 +69,11 @@ class Testbed:
         """Two candidates that are served at the same time need a `slot` each."""
         model_folder = self.scratch / slot / self.card.name
         shutil.rmtree(model_folder, ignore_errors=True)
-        write_labels(self.card, model_folder)
+        model_folder.mkdir(parents=True)
+        write_interface(self.card, model_folder)
         (model_folder / "1").symlink_to(self._program(candidate.precision))
         write_config(model_folder, candidate.applied(self.config, self.card, self.device))
-        inputs = [{INPUT: noise(self.card, 0)}]
+        inputs = [self.request]
         with running_triton(model_folder.parent) as server:
             url = f"{server.endpoints.url('grpc')}/{self.card.name}"
             with concurrent_requests(url, inputs, self.concurrency, _REQUESTS_PER_CLIENT * self.concurrency) as load:
@@ -77,6 +90,8 @@ class Testbed:
             with replacing(model_folder / str(next_version(model_folder))) as draft:
                 shutil.copytree(self._program(winner.precision), draft)
                 read_back(draft)
+                if not self.card.is_classifier:
+                    check_same_tensors(draft, model_folder)
         write_config(model_folder, winner.applied(self.config, self.card, self.device))
 
     def _program(self, precision: str) -> Path:

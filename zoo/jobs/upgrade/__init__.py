@@ -46,6 +46,7 @@ def upgrade(
     *,
     cards: Sequence[str | Path | Card] = (),
     models: Sequence[str | Path] = (),
+    inputs: str | Path | None = None,
     labels: str | Path | None = None,
     classes: str | Path | None = None,
     numbering: str = "auto",
@@ -69,7 +70,8 @@ def upgrade(
         new: The version to move to, named likewise.
         data: Labelled data for the accuracy and for DALI's speed. Without it, the outputs stand in for the accuracy.
         cards: The cards to check. By default the default card.
-        models: Your own exports, Triton models or model repositories.
+        models: Your own exports, Triton models or model repositories, to compare and time on tensors alone.
+        inputs: A .npz or .npy file for such a model. By default its inputs are generated.
         labels: The list, where it lies apart from the folder `data`.
         classes: A file that says which class each number stands for.
         numbering: How labels count: "auto", "zero-based", "one-based", "devkit" or "names".
@@ -95,6 +97,7 @@ def upgrade(
         data=DataOptions(data, labels or None, classes, numbering, encoding, columns, limit) if data else None,
         cards=cards,
         models=models,
+        inputs=inputs,
         device=device,
         margin=margin,
         slowdown=slowdown,

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from checkpoints.card import Card
 from checkpoints.checkpoint import Array
-from checkpoints.loading import load_weights
 from serving.devices import find_device
 from zoo.core.agreement import agreement
 from zoo.data.options import DataOptions
@@ -15,6 +14,7 @@ from zoo.evaluation.criteria import Criteria
 from zoo.jobs.upgrade.findings import Finding, from_agreement, from_failure, from_verdict
 from zoo.jobs.upgrade.versions import VersionPair
 from zoo.jobs.validate import ValidationPlan, run_validation
+from zoo.models.sources import has_layers, source_of
 from zoo.reports.runs import read_run
 from zoo.runtime.known_answer import known_answer_agreement, probe_input
 from zoo.runtime.runners import open_runner
@@ -39,9 +39,9 @@ def same_outputs(versions: VersionPair, card: Card) -> Iterator[Finding]:
 
 def _logits_by_runner(card: Card, device: str) -> dict[str, Array]:
     """In a worker."""
-    weights = load_weights(card)
+    weights = source_of(card).load_weights()
     logits = {}
-    for name in ("eager", "inference"):
+    for name in ("eager", "inference") if has_layers(card) else ("inference",):
         with open_runner(name, card, weights, find_device(device)) as runner:
             logits[name] = runner(probe_input(card))
     return logits

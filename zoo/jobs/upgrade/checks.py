@@ -20,11 +20,13 @@ from zoo.data.options import DataOptions
 from zoo.jobs.upgrade.answers import same_accuracy, same_outputs
 from zoo.jobs.upgrade.findings import Finding
 from zoo.jobs.upgrade.operators import changed_operators
-from zoo.jobs.upgrade.own_models import find_exports, own_model_agrees
+from zoo.jobs.upgrade.own_models import OwnModel, find_models, own_model_agrees
 from zoo.jobs.upgrade.serving import new_export_rolls_back, old_export_serves
 from zoo.jobs.upgrade.slowdowns import Slowdown, explain_slowdown
 from zoo.jobs.upgrade.speed import SlowFinding, SpeedLimits, cases_of, same_speed
 from zoo.jobs.upgrade.versions import VersionPair
+from zoo.models.sources import has_layers
+from zoo.runtime.inputs import check_model, with_inputs
 
 PARTS = ("outputs", "accuracy", "speed", "serving", "models", "ops")
 _PARTS_WITH_WEIGHTS = {"outputs", "accuracy", "serving"}
@@ -42,6 +44,9 @@ class CheckOptions:
     slowdown: float
     budget: float
     parts: Sequence[str]
+    inputs: str | Path | None = None
+    models_alone: bool = False
+    """Whether `models` without `cards` leave out the default card."""
 
     def __post_init__(self) -> None:
         check_fraction("--margin", self.margin)
@@ -77,10 +82,9 @@ class Check:
 
 def prepare_checks(options: CheckOptions, progress: Progress) -> list[Check]:
     """The checks, not yet run. Whatever can be refused is refused here, lest it be taken for the fault of a version."""
-    cards = [load_card(card) for card in options.cards or [DEFAULT_CARD]]
-    exports = [export for path in options.models for export in find_exports(Path(path))]
+    cards, models = _cards_and_models(options)
     data = replace(options.data, path=Path(options.data.path).absolute()) if options.data else None
-    checks = [check for check in _every_check(options, cards, exports, data) if check.part in options.parts]
+    checks = [check for check in _every_check(options, cards, models, data) if check.part in options.parts]
     if not checks:
         raise ZooError("the chosen parts have nothing to check: accuracy needs --data, and models needs --model")
     for card in cards:
@@ -92,15 +96,31 @@ def prepare_checks(options: CheckOptions, progress: Progress) -> list[Check]:
     return checks
 
 
+def _cards_and_models(options: CheckOptions) -> tuple[list[Card], list[OwnModel]]:
+    """A card of an export that is no classifier counts among the models."""
+    named = [load_card(card) for card in options.cards]
+    found = [model for path in options.models for model in find_models(Path(path))]
+    if not named and not (found and options.models_alone):
+        named = [load_card(DEFAULT_CARD)]
+    titles = [*(card.name for card in named), *(model.title for model in found)]
+    cards = with_inputs([*named, *(model.card for model in found)], options.inputs)
+    for card in cards:
+        check_model(card)
+    models = [OwnModel(title, card) for title, card in zip(titles, cards, strict=True) if not card.is_classifier]
+    return [card for card in cards if card.is_classifier], models
+
+
 def _every_check(
-    options: CheckOptions, cards: list[Card], exports: list[Path], data: DataOptions | None
+    options: CheckOptions, cards: list[Card], models: list[OwnModel], data: DataOptions | None
 ) -> Iterator[Check]:
-    comparisons = sum(len(cases_of(card, options.device, None)) for card in cards)
+    comparisons = sum(len(cases_of(card, options.device, None)) for card in (*cards, *(each.card for each in models)))
     limits = SpeedLimits(options.slowdown, options.budget, comparisons)
     for card in cards:
         yield from _checks_of(card, options, data, limits)
-    for export in exports:
-        yield _model_check(export)
+    for model in models:
+        yield _model_check(model)
+        for name, case in cases_of(model.card, options.device, None).items():
+            yield _speed_check(f"{model.title} {name}", case, limits)
     yield Check("ops", lambda versions, folder: changed_operators(versions), can_fail=False)
 
 
@@ -111,7 +131,8 @@ def _checks_of(card: Card, options: CheckOptions, data: DataOptions | None, limi
     for name, case in cases_of(card, options.device, Path(data.path) if data else None).items():
         yield _speed_check(f"{card.name} {name}", case, limits)
     yield _serving_check(old_export_serves, card, can_fail=True)
-    yield _serving_check(new_export_rolls_back, card, can_fail=False)
+    if has_layers(card):  # no version writes an export's program anew
+        yield _serving_check(new_export_rolls_back, card, can_fail=False)
 
 
 def _speed_check(workload: str, case: Case, limits: SpeedLimits) -> Check:
@@ -130,5 +151,5 @@ def _serving_check(check: Callable[[VersionPair, Card, Path], Iterable[Finding]]
     return Check("serving", run, can_fail)
 
 
-def _model_check(export: Path) -> Check:
-    return Check("models", lambda versions, folder: own_model_agrees(versions, export))
+def _model_check(model: OwnModel) -> Check:
+    return Check("models", lambda versions, folder: own_model_agrees(versions, model))

@@ -8,7 +8,6 @@ from checkpoints.card import Card
 from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
 from serving.devices import find_device
-from serving.options import Options
 from serving.predictor import Predictor
 from serving.programs import find_program, reads_pir
 from zoo.core.agreement import agreement
@@ -16,6 +15,7 @@ from zoo.deployment.server import served_logits
 from zoo.jobs.export import export
 from zoo.jobs.upgrade.findings import Finding, from_agreement, from_failure
 from zoo.jobs.upgrade.versions import VersionPair
+from zoo.runtime.engines import predictor_options
 from zoo.runtime.environments import paddle_version
 from zoo.runtime.known_answer import probe_input
 from zoo.runtime.workers import WorkerError
@@ -78,4 +78,4 @@ def _exported_logits(card: Card, program: Path, device: str) -> Array:
     files = find_program(program)
     if files.program.kind == "pir" and not reads_pir():
         raise ZooError(f"{files.path.name} is a PIR program, which Paddle {paddle_version()} cannot read")
-    return Predictor(files, find_device(device), Options(onednn=True))([probe_input(card)])[0]
+    return Predictor(files, find_device(device), predictor_options(card))([probe_input(card)])[0]

@@ -14,6 +14,7 @@ from zoo.core.ratios import LOOKS, Floor, decide, process_pairs
 from zoo.core.timing import Timer
 from zoo.jobs.upgrade.findings import Finding, from_failure, from_verdict
 from zoo.jobs.upgrade.versions import VersionPair
+from zoo.models.sources import has_layers
 from zoo.runtime.environments import Stack
 from zoo.runtime.workers import WorkerError
 
@@ -76,11 +77,15 @@ class _Version:
 def cases_of(card: Card, device: str, data: Path | None) -> dict[str, Case]:
     """Short steps: the closer in time the two sides run, the more of the machine's noise cancels."""
     on_cpu = parse_device(device).is_cpu
-    return {
+    if not card.is_classifier:
+        return {"inference": Inference(card, 1, device)}
+    cases: dict[str, Case] = {
         "DALI": Loading(card, batch_size=max(2, card.recipe.samples_in(16)), device=device, data=data),
         "inference": Inference(card, card.recipe.samples_in(2 if on_cpu else 64), device),
-        "training": TrainingStep(card, card.recipe.samples_in(2 if on_cpu else 32), device),
     }
+    if has_layers(card):
+        cases["training"] = TrainingStep(card, card.recipe.samples_in(2 if on_cpu else 32), device)
+    return cases
 
 
 def same_speed(

@@ -1,14 +1,10 @@
-"""Naming schemes: what each publisher calls the tensors of a Topology, derived by rule."""
+"""Naming schemes: what each publisher calls the tensors of a ResNet, derived by rule."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
-from checkpoints.errors import CheckpointError
-from checkpoints.topology import FC_BIAS, FC_WEIGHT, NORM_ROLES, Topology, Unit
-
-Names = dict[str, str]
-"""Canonical name to a scheme's name, in the order in which that scheme lists its tensors."""
+from checkpoints.architectures.resnet.topology import FC_BIAS, FC_WEIGHT, NORM_ROLES, Topology, Unit
+from checkpoints.blueprint import Names, Scheme
 
 _PADDLE_NORM = ("weight", "bias", "_mean", "_variance")
 _TORCH_NORM = ("weight", "bias", "running_mean", "running_var")
@@ -16,23 +12,9 @@ _AUTOMATIC_NORM = ("w_0", "b_0", "w_1", "w_2")
 _POSITION = {"2a": 0, "2b": 1, "2c": 2}
 
 
-@dataclass(frozen=True)
-class Scheme:
-    name: str
-    keys: Callable[[Topology], Names]
-    """The keys of the state dict."""
-    parameter_names: Callable[[Topology], Names] | None
-    """Each tensor's `.name` in Paddle. None marks a PyTorch scheme, whose fc weight is transposed."""
-    made_for_video: bool = False
-    reversed_shift: bool = False
-
-    @property
-    def torch(self) -> bool:
-        return self.parameter_names is None
-
-
 def _fluid(topology: Topology) -> Names:
-    return {name: name for name in topology.shapes}
+    names = [unit.tensor(role) for unit in topology.units for role in ("weights", *NORM_ROLES)]
+    return {name: name for name in (*names, FC_WEIGHT, FC_BIAS)}
 
 
 def _dotted(
@@ -51,7 +33,7 @@ def _automatic(norm_layer: str, shortcut_first: bool, topology: Topology) -> Nam
     """The names that Paddle makes up, which number the layers in the order of their creation."""
     units = topology.units
     if shortcut_first:
-        units = [units[0], *sorted(units[1:], key=lambda u: (u.stage, u.block, u.branch))]
+        units = sorted(units, key=lambda unit: (unit.branch != "stem", unit.stage, unit.block, unit.branch))
     names = {}
     for number, unit in enumerate(units):
         names[unit.tensor("weights")] = f"conv2d_{number}.w_0"
@@ -84,12 +66,16 @@ def _paddleclas_branch(unit: Unit) -> str:
 
 def _paddleclas(topology: Topology, unit: Unit) -> tuple[str, str]:
     number = sum(topology.stages[: unit.stage]) + unit.block
-    path = "stem.0" if unit.branch == "stem" else f"blocks.{number}.{_paddleclas_branch(unit)}"
+    path = f"stem.{unit.block}" if unit.branch == "stem" else f"blocks.{number}.{_paddleclas_branch(unit)}"
     return f"{path}.conv", f"{path}.bn"
 
 
 def _paddleclas_2_0(topology: Topology, unit: Unit) -> tuple[str, str]:
-    path = "conv" if unit.branch == "stem" else f"res{unit.place}.{_paddleclas_branch(unit)}"
+    if unit.branch == "stem":
+        path = f"conv{unit.place}" if topology.vd else "conv"
+    else:
+        block = f"bb_{unit.stage}_{unit.block}" if topology.vd else f"res{unit.place}"
+        path = f"{block}.{_paddleclas_branch(unit)}"
     return f"{path}._conv", f"{path}._batch_norm"
 
 
@@ -117,24 +103,20 @@ _clas_names = partial(_automatic, "batch_norm", False)
 _paddlex_names = partial(_automatic, "batch_norm2d", False)
 _vision_names = partial(_automatic, "batch_norm2d", True)
 
-SCHEMES = (
-    Scheme("fluid", _fluid, _fluid),
-    Scheme("vision", partial(_dotted, _vision, _PADDLE_NORM, "fc"), _vision_names),
-    Scheme("paddleclas", partial(_dotted, _paddleclas, _PADDLE_NORM, "fc"), _clas_names),
-    Scheme("paddleclas_2_0", partial(_dotted, _paddleclas_2_0, _PADDLE_NORM, "out"), _fluid),
-    Scheme("paddlevideo", partial(_dotted, _paddlevideo, _PADDLE_NORM, "head.fc"), _paddlevideo_names, True),
-    Scheme("nvidia", _clas_names, _clas_names),
-    Scheme("paddlex", _paddlex_names, _paddlex_names),
-    Scheme("timm", partial(_dotted, _vision, _TORCH_NORM, "fc"), None),
-    Scheme("huggingface", partial(_dotted, _huggingface, _TORCH_NORM, "classifier.1"), None),
-    Scheme("mmaction2", partial(_dotted, _mmaction2, _TORCH_NORM, "cls_head.fc_cls"), None, True, True),
+FLUID = Scheme("fluid", _fluid, _fluid)
+VISION = Scheme("vision", partial(_dotted, _vision, _PADDLE_NORM, "fc"), _vision_names)
+PADDLECLAS = Scheme("paddleclas", partial(_dotted, _paddleclas, _PADDLE_NORM, "fc"), _clas_names)
+PADDLECLAS_2_0 = Scheme("paddleclas_2_0", partial(_dotted, _paddleclas_2_0, _PADDLE_NORM, "out"), _fluid)
+PADDLEVIDEO = Scheme(
+    "paddlevideo", partial(_dotted, _paddlevideo, _PADDLE_NORM, "head.fc"), _paddlevideo_names, made_for_video=True
 )
-_ALIASES = {"torchvision": "timm", "paddle_vision": "vision", "hf": "huggingface"}
+NVIDIA = Scheme("nvidia", _clas_names, _clas_names)
+PADDLEX = Scheme("paddlex", _paddlex_names, _paddlex_names)
+TIMM = Scheme("timm", partial(_dotted, _vision, _TORCH_NORM, "fc"), None)
+HUGGINGFACE = Scheme("huggingface", partial(_dotted, _huggingface, _TORCH_NORM, "classifier.1"), None)
+MMACTION2 = Scheme("mmaction2", partial(_dotted, _mmaction2, _TORCH_NORM, "cls_head.fc_cls"), None, made_for_video=True)
 
-
-def scheme_named(name: str) -> Scheme:
-    wanted = name.lower().replace(".", "_").replace("-", "_")
-    for scheme in SCHEMES:
-        if scheme.name == _ALIASES.get(wanted, wanted):
-            return scheme
-    raise CheckpointError(f"unknown naming scheme {name!r}; there are {', '.join(s.name for s in SCHEMES)}")
+SCHEMES = (FLUID, VISION, PADDLECLAS, PADDLECLAS_2_0, PADDLEVIDEO, NVIDIA, PADDLEX, TIMM, HUGGINGFACE, MMACTION2)
+VD_SCHEMES = (FLUID, PADDLECLAS, PADDLECLAS_2_0, PADDLEVIDEO, PADDLEX)
+NESTED_SCHEMES = (VISION, PADDLECLAS, PADDLECLAS_2_0, PADDLEVIDEO)
+"""Those whose keys spell a tree of Paddle layers."""

@@ -1,0 +1,63 @@
+"""An engine: arrays in, arrays out. Runners, the backends of `zoo port` and the peers are all made of these."""
+
+import tempfile
+from pathlib import Path
+from typing import Any, Protocol
+
+from checkpoints.card import Card
+from checkpoints.checkpoint import Array
+from checkpoints.weights import Weights
+from serving.devices import CPU, Device
+from serving.errors import ServingError
+from serving.options import Options
+from serving.paddle_import import import_paddle
+from serving.predictor import Predictor
+from zoo.core.modes import dynamic_graph
+from zoo.models.sources import LayerSource, source_of
+
+
+class Engine(Protocol):
+    def __call__(self, *inputs: Array) -> list[Array]:
+        """The model's outputs. A classifier's first are its logits."""
+
+
+def eager_engine(layer: Any, device: Device = CPU) -> Engine:
+    """A Paddle layer, or any function of tensors, operator by operator."""
+    paddle = import_paddle()
+
+    def run(*inputs: Array) -> list[Array]:
+        with dynamic_graph(), paddle.no_grad():
+            returned = layer(*(paddle.to_tensor(array, place=device.place()) for array in inputs))
+            outputs = returned if isinstance(returned, tuple | list) else [returned]
+            return [output.numpy() for output in outputs]
+
+    return run
+
+
+def predictor_engine(folder: Path, device: Device = CPU, options: Options | None = None) -> Engine:
+    """Paddle Inference on the export in `folder`, which is not needed afterwards."""
+    predictor = Predictor(folder, device, options or Options())
+    return lambda *inputs: predictor(inputs)
+
+
+def exported_engine(card: Card, weights: Weights, device: Device, options: Options | None = None) -> Engine:
+    """Paddle Inference on a fresh export of any model: what the Triton backend runs."""
+    with tempfile.TemporaryDirectory(prefix="zoo-export-") as folder:
+        source_of(card).write_export(weights, Path(folder))
+        try:
+            return predictor_engine(Path(folder), device, options or predictor_options(card))
+        except ServingError as error:  # the folder is gone by the time that anyone reads this
+            raise ServingError(str(error).replace(f"{folder}/", f"{card.name}'s ")) from None
+
+
+def predictor_options(card: Card, threads: int | None = None) -> Options:
+    return Options(threads=threads, onednn=card.network.onednn)
+
+
+def reference_engine(card: Card, weights: Weights, device: Device) -> Engine:
+    """The plainest way to run a model, by which the others are judged: its layers, or its program without oneDNN."""
+    source = source_of(card)
+    if not isinstance(source, LayerSource):
+        return exported_engine(card, weights, device, Options(onednn=False))
+    with dynamic_graph():
+        return eager_engine(source.layer(weights, device), device)
