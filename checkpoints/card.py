@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,7 +13,7 @@ from checkpoints.atomic import write_text
 from checkpoints.blueprint import Blueprint
 from checkpoints.classes import Classes, TableName, table
 from checkpoints.errors import CardError
-from checkpoints.exports import Export, find_export, program_folder
+from checkpoints.exports import Export, find_export, open_export, program_folder
 from checkpoints.formats.blobs import Blob
 from checkpoints.formats.sniff import sniff
 from checkpoints.inference_config import InferenceConfig, read_inference_config
@@ -126,15 +126,18 @@ class Card(Record):
     def is_classifier(self) -> bool:
         return self.classes != "none"
 
-    @property
-    def class_table(self) -> Classes:
-        """Raises CardError for a model that is no classifier, which stops every job that needs one."""
-        if self.classes == "none":
+    def require_classifier(self) -> None:
+        if not self.is_classifier:
             why = f" ({self.description})" if self.description else ""
             raise CardError(
                 f"{self.name} is not known as a classifier{why}: if it is one, `zoo card {self.source.path or 'PATH'}` "
                 "drafts its card; as it is, it can be served, tuned, timed and compared across versions"
             )
+
+    @property
+    def class_table(self) -> Classes:
+        """Raises CardError for a model that is no classifier, which stops every job that needs one."""
+        self.require_classifier()
         return table(self.classes) if isinstance(self.classes, str) else Classes(self.classes)
 
     @property
@@ -196,6 +199,8 @@ def card_file(name: str | Path) -> Path | None:
 def _find_card(name: str | Path) -> Card:
     path = Path(name)
     if file := card_file(name):
+        if file.suffix in (".yml", ".yaml"):
+            raise CardError(f"{path} is no card: save it as inference.yml in its export's folder, and name the folder")
         return _read_card(file)
     if export := find_export(path):
         return card_of_export(export, read_inference_config(export))
@@ -242,7 +247,7 @@ def _read_card(path: Path) -> Card:
         raise CardError(f"{path} has card format {fields['format']}; this release reads up to {CARD_FORMAT}")
     if unfilled := list(_unfilled(fields)):
         raise CardError(f'{path} is a draft: replace "{FILL_IN}" in {", ".join(unfilled)}')
-    card = parse_record(Card, fields, str(path), CardError)
+    card = parse_record(Card, _said_by_its_export(fields, path) | fields, str(path), CardError)
 
     def absolute(relative: Path | None) -> Path | None:
         return None if relative is None else (path.parent / relative).absolute()
@@ -254,6 +259,22 @@ def _read_card(path: Path) -> Card:
         "network": card.network.model_copy(update={"inputs": absolute(card.network.inputs), "code": code}),
     }
     return card.model_copy(update=changes)
+
+
+def _said_by_its_export(fields: dict[str, Any], path: Path) -> dict[str, Any]:
+    """The card of an export on this machine may leave the classes and the recipe to its inference.yml."""
+    match fields:
+        case {"classes": "none"} | {"classes": _, "recipe": _}:
+            return {}
+        case {"network": {"architecture": "export"}, "source": {"path": str(source)}}:
+            export = open_export(path.parent / source)
+        case _:
+            return {}
+    config = read_inference_config(export)
+    said = {key: value for key, value in (("classes", config.classes), ("recipe", config.recipe)) if value}
+    if config.is_present and (unsaid := {"classes", "recipe"} - {*said, *fields}):
+        raise CardError(f"{path} leaves its {' and '.join(sorted(unsaid))} to its export: {'; '.join(config.gaps)}")
+    return said
 
 
 def _unfilled(fields: dict[str, Any]) -> Iterator[str]:
@@ -276,8 +297,8 @@ def _folder_of_the_code(network: Network, card_folder: Path) -> Path | None:
     return None
 
 
-def card_text(card: Card) -> str:
-    fields = card.model_dump(mode="json", exclude_none=True)
+def card_text(card: Card, without: Iterable[str] = ()) -> str:
+    fields = card.model_dump(mode="json", exclude_none=True, exclude=set(without))
     fields["source"] = card.source.model_dump(mode="json", exclude_defaults=True)
     if card.network.built_in is None:
         fields["network"] = card.network.model_dump(mode="json", exclude_defaults=True)

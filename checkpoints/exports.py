@@ -17,6 +17,7 @@ from checkpoints.matching import require_weights
 
 NAMES = "names.json"
 """Beside a program that the zoo wrote: the public names of its inputs and outputs."""
+CONFIG_NAMES = ("inference.yml", "inference.yaml")
 _CHUNK = 1 << 20
 
 
@@ -80,8 +81,7 @@ def find_export(path: Path) -> Export | None:
 
 def program_folder(path: Path) -> Path | None:
     if path.is_file():
-        is_part = path.suffix in (".pdiparams", ".yml", ".yaml") or programs_in({path.name: Blob(str(path), path)})
-        return path.parent if is_part and _has_program(path.parent) else None
+        return path.parent if _is_part_of_an_export(path) else None
     if not path.is_dir():
         return None
     if _has_program(path):
@@ -89,6 +89,13 @@ def program_folder(path: Path) -> Path | None:
     if versions := [folder for folder in path.iterdir() if folder.name.isdecimal() and _has_program(folder)]:
         return max(versions, key=lambda folder: int(folder.name))
     return _ported_from(path)
+
+
+def _is_part_of_an_export(file: Path) -> bool:
+    if file.suffix != ".pdiparams" and file.name not in CONFIG_NAMES:
+        return bool(programs_in({file.name: Blob(str(file), file)}))
+    files = files_in(file.parent)
+    return any(file.name in (*CONFIG_NAMES, inference_files(program, files).combined) for program in programs_in(files))
 
 
 def _ported_from(folder: Path) -> Path | None:

@@ -10,14 +10,13 @@ import yaml
 
 from checkpoints.classes import TableName, table_or_names
 from checkpoints.errors import CardError, some
-from checkpoints.exports import Export
+from checkpoints.exports import CONFIG_NAMES, Export
 from checkpoints.formats.blobs import Blob
 from checkpoints.recipe import Recipe
 from checkpoints.text import decode
 from checkpoints.transforms import recipe_of
 
 MAX_CONFIG_BYTES = 4 << 20
-_YAML_NAMES = ("inference.yml", "inference.yaml")
 _JSON_NAME = "config.json"
 _CLASS_ROW = re.compile(r"(\d{1,9})[\s,;]+(\S.*)")
 
@@ -26,6 +25,7 @@ _CLASS_ROW = re.compile(r"(\d{1,9})[\s,;]+(\S.*)")
 class InferenceConfig:
     """What an export says of itself. What it does not say, or says in a way that a card cannot hold, is None."""
 
+    is_present: bool = True
     name: str | None = None
     recipe: Recipe | None = None
     classes: TableName | tuple[str, ...] | None = None
@@ -36,7 +36,7 @@ class InferenceConfig:
 def read_inference_config(export: Export) -> InferenceConfig:
     found = _find_document(export)
     if found is None:
-        return InferenceConfig(gaps=["it has no inference.yml"])
+        return InferenceConfig(is_present=False, gaps=["it has no inference.yml"])
     origin, document = found
     name = _section(document, "Global").get("model_name")
     gaps = []
@@ -55,7 +55,7 @@ def read_inference_config(export: Export) -> InferenceConfig:
 def _find_document(export: Export) -> tuple[str, dict[str, Any]] | None:
     """The file's name and its keys. All of a YAML file's values stay text, since a class may be called 007 or no."""
     files = {name.lower(): blob for name, blob in export.files.items()}
-    for name in (*_YAML_NAMES, _JSON_NAME):
+    for name in (*CONFIG_NAMES, _JSON_NAME):
         if name not in files:
             continue
         origin = files[name].name

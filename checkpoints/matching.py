@@ -17,16 +17,17 @@ def match(checkpoint: Checkpoint, origin: str, blueprint: Blueprint, *, new_head
 
     With `new_head_seed` the classifier is drawn afresh, and it alone may be missing or of another size.
     """
-    reading = recognise(checkpoint.shapes, checkpoint.named, blueprint)
+    new_head = new_head_seed is not None
+    reading = recognise(checkpoint.shapes, checkpoint.named, blueprint, any_head=new_head)
     if reading is None and checkpoint.structured_names and checkpoint.tensors:
         checkpoint = checkpoint.by_structured_name()
-        reading = recognise(checkpoint.shapes, named=True, blueprint=blueprint)
+        reading = recognise(checkpoint.shapes, named=True, blueprint=blueprint, any_head=new_head)
     if reading is None:
         _refuse_a_relative(checkpoint, origin, blueprint)
     require_weights(checkpoint, origin)
     if reading is None:
         raise CheckpointError(f"{origin} {_why_unrecognised(checkpoint.shapes, checkpoint.named, blueprint)}")
-    exempt = [] if new_head_seed is None else blueprint.head
+    exempt = blueprint.head if new_head else []
     if problems := _problems(checkpoint, reading, exempt):
         if any(architecture.title == blueprint.title for architecture in architectures().values()):
             _refuse_a_relative(checkpoint, origin, blueprint)

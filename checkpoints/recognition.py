@@ -37,6 +37,15 @@ class Reading:
         slot = self.blueprint.slots[name]
         return slot.shape[::-1] if self.scheme.torch and slot.role == "matrix" else slot.shape
 
+    def fits(self, name: str, shape: tuple[int, ...], any_head: bool) -> bool:
+        """With `any_head`, the head may be for any number of classes."""
+        slot = self.blueprint.slots[name]
+        wanted = list(self.shape(name))
+        if any_head and slot.in_head and len(shape) == len(wanted):
+            class_axis = 1 if slot.role == "matrix" and not self.scheme.torch else 0
+            wanted[class_axis] = shape[class_axis]
+        return list(shape) == wanted
+
     @property
     def quality(self) -> tuple[int, int, int]:
         return self.fitting, len(self.present), -len(self.expected)
@@ -65,10 +74,10 @@ class Identity:
         return replace(self, architectures=for_video or self.architectures)
 
 
-def recognise(shapes: Shapes, named: bool, blueprint: Blueprint) -> Reading | None:
+def recognise(shapes: Shapes, named: bool, blueprint: Blueprint, any_head: bool = False) -> Reading | None:
     """The reading that explains most of a checkpoint, or None if it is of another network."""
-    best = _best_reading(shapes, named, blueprint)
-    wanted = len(best.expected)
+    best = _best_reading(shapes, named, blueprint, any_head)
+    wanted = len(best.expected) - (len(blueprint.head) if any_head else 0)
     others = _count_weights(shapes) - len(best.present)
     misfits = len(best.present) - best.fitting
     return best if best.fitting >= wanted / 2 and others + misfits <= wanted / 4 else None
@@ -90,7 +99,7 @@ def _identify(shapes: Shapes, named: bool) -> Identity | None:
         usual = _usual_blueprint(architecture, _ANY_CLASSES)
         if not len(usual.slots) / 2 <= count <= 1.5 * len(usual.slots):  # which spares most of the search
             continue
-        classes = _classes_in(shapes, _best_reading(shapes, named, usual))
+        classes = _classes_in(shapes, _best_reading(shapes, named, usual, any_head=True))
         if reading := recognise(shapes, named, _usual_blueprint(architecture, classes)):
             found.append(Identity([architecture], classes, reading))
     if not found:
@@ -111,12 +120,12 @@ def _classes_in(shapes: Shapes, reading: Reading) -> int:
     return next((shape[0] for shape in head if len(shape) == 1), _ANY_CLASSES)
 
 
-def _best_reading(shapes: Shapes, named: bool, blueprint: Blueprint) -> Reading:
-    readings = [reading for variant in blueprint.variants() for reading in _readings(shapes, named, variant)]
+def _best_reading(shapes: Shapes, named: bool, blueprint: Blueprint, any_head: bool) -> Reading:
+    readings = [reading for variant in blueprint.variants() for reading in _readings(shapes, named, variant, any_head)]
     return max(readings, key=lambda reading: reading.quality)
 
 
-def _readings(shapes: Shapes, named: bool, blueprint: Blueprint) -> Iterator[Reading]:
+def _readings(shapes: Shapes, named: bool, blueprint: Blueprint, any_head: bool) -> Iterator[Reading]:
     own_keys = {_WRAPPING.sub("", key): key for key in shapes} | {key: key for key in shapes}
     # Static graphs and exports are keyed by parameter name; state-dict keys go first, to win a tie.
     candidates = [(scheme, scheme.keys) for scheme in blueprint.schemes]
@@ -131,7 +140,7 @@ def _readings(shapes: Shapes, named: bool, blueprint: Blueprint) -> Iterator[Rea
         else:
             present = {}
         reading = Reading(scheme, blueprint, expected, present, fitting=0)
-        yield replace(reading, fitting=sum(shapes[key] == reading.shape(name) for name, key in present.items()))
+        yield replace(reading, fitting=sum(reading.fits(name, shapes[key], any_head) for name, key in present.items()))
 
 
 def is_optimizer_state(key: str) -> bool:

@@ -37,6 +37,8 @@ class Options:
     """None: on, unless the model only runs without it."""
     translate: bool = False
     """Have Paddle 3 run a legacy program through PIR, as PaddleX does, and as a new export of it would run."""
+    workarounds: bool = True
+    """False leaves in the passes that are known to crash on the program, as a user's own predictor would."""
     capacity: int = 10
     ort: bool = False
     precision: str = "float32"

@@ -113,7 +113,7 @@ def predictor_config(files: ProgramFiles, device: Device, options: Options) -> A
     precision = inference.PrecisionType.Half if options.precision == "float16" else inference.PrecisionType.Float32
     if device.is_cpu:
         _configure_cpu(config, options)
-        if files.program.kind == "pir" and "leaky_relu" in files.program.operators:
+        if options.workarounds and files.program.kind == "pir" and "leaky_relu" in files.program.operators:
             for name in _FUSE_ACTIVATIONS:
                 config.delete_pass(name)
     else:

@@ -118,7 +118,9 @@ def _record(name: str | Path, target: Path | None, trust_code: bool, progress: P
         model = model.model_copy(
             update={"source": model.source.model_copy(update={"path": _as_seen_from(target, source)})}
         )
-    text = card_text(model.model_copy(update={"known_answer": answer}))
+    # What an inference.yml says stays there alone, so that a change to it still counts.
+    from_config = ("classes", "recipe") if card_file(name) is None else ()
+    text = card_text(model.model_copy(update={"known_answer": answer}), without=from_config)
     write_text(target, text)
     return WrittenCard(text, target, [], notes)
 

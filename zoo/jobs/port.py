@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from checkpoints.atomic import replacing
+from checkpoints.card import load_card
 from checkpoints.errors import ZooError
 from checkpoints.progress import Progress, Task, silent
 from serving.devices import parse_device
@@ -18,6 +19,7 @@ from serving.repository import write_config
 from zoo.core.limits import MOST_SECONDS, check_range
 from zoo.core.verdicts import Judgement, Verdict, worst
 from zoo.deployment.repository import placed
+from zoo.models.sources import layer_source_of
 from zoo.porting.backends import BACKENDS, EXPORT, check_backend
 from zoo.porting.paddle_samples import SAMPLE_LISTS, write_sample_lists
 from zoo.porting.plot import levels_plot
@@ -157,6 +159,9 @@ def _check_request(sources: list[PortSource], backend: str, level: int) -> None:
         raise ZooError(
             f"name a source, a backend among {', '.join(BACKENDS)}, and a level from {LEVELS[0]} to {LEVELS[-1]}"
         )
+    for source in sources:
+        if source.kind == "card":
+            layer_source_of(load_card(source.location), "go through a backend")
     cards = [source.name for source in sources if source.kind == "card"]
     if cards and backend == "torch_to_paddle":
         raise ZooError(f"{cards[0]} is a Paddle model already: choose another --backend")

@@ -1,7 +1,8 @@
 """A factory's layer: what a trial shows of its tensors and its head, and the layer as a Classifier."""
 
+import warnings
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from checkpoints.blueprint import Blueprint, Names, Role, Scheme, Slot
 from checkpoints.card import Card
 from checkpoints.checkpoint import Array
 from checkpoints.errors import CardError
+from checkpoints.recognition import Shapes
 from checkpoints.weights import Weights
 from serving.scores import LEAST_PROBABILITY, Kind, kind_of
 from zoo.models.classifier import Classifier, Tensor
@@ -34,6 +36,8 @@ class FactoryBlueprint(Blueprint):
     head_path: str | None
     """That of the last layer with parameters, if it is a linear layer or a convolution that gives the scores."""
     scores: Kind
+    training_scores: Kind | None
+    """Many layers add their softmax only in evaluation. None if training mode gives no one tensor of scores."""
 
     @property
     def slots(self) -> dict[str, Slot]:
@@ -42,6 +46,13 @@ class FactoryBlueprint(Blueprint):
     @property
     def schemes(self) -> Sequence[Scheme]:
         return _OWN_SCHEME, _TORCH_SCHEME
+
+    def fits_both_ways(self, shapes: Shapes) -> bool:
+        """Without batch norm PyTorch's keys are Paddle's, and a square matrix does not show that it is transposed."""
+        held = {name: slot for name, slot in self.slots.items() if name in shapes}
+        matrices = [shapes[name] for name, slot in held.items() if slot.role == "matrix"]
+        has_norm = any(slot.is_statistic for slot in self.slots.values())
+        return not has_norm and bool(matrices) and all(shape == shape[::-1] for shape in matrices)
 
 
 def _torch_key(key: str) -> str:
@@ -58,15 +69,18 @@ class FactoryClassifier(Classifier):
         super().__init__(weights)
         self.network = call_factory(card.network)
         self._replaced = fit_head(self.network, blueprint.head_path, blueprint.classes)
-        self._gives_probabilities = blueprint.scores == "probabilities"
+        self._blueprint = blueprint
         self.canonical_names = {f"network.{key}": key for key in blueprint.slots}
         self.watched = {f"network.{name}": name for name, _ in self.network.named_children()}
 
     def forward(self, x: Tensor, keep: Tensor | None = None) -> Tensor:
+        kind = self._blueprint.training_scores if self.training else self._blueprint.scores
+        if kind is None:
+            raise CardError(f"in training mode, the layer of {self._blueprint.title} gives no one tensor of scores")
         scores = self.network(x)
         if len(scores.shape) > 2:
             scores = scores.flatten(1)
-        return paddle.log(paddle.clip(scores, min=LEAST_PROBABILITY)) if self._gives_probabilities else scores
+        return paddle.log(paddle.clip(scores, min=LEAST_PROBABILITY)) if kind == "probabilities" else scores
 
     def assign(self, weights: Weights, place: Any) -> None:
         super().assign(weights, place)
@@ -106,6 +120,7 @@ def try_factory(card: Card) -> FactoryBlueprint:
     name = card.network.factory or ""
     classes = len(card.class_table)
     layer = call_factory(card.network)
+    layer.eval()
     scores, last_path = _trial(layer, card)
     last = dict(layer.named_sublayers()).get(last_path)
     head_path = last_path if type(last) in _HEADS and _width_of(last) == scores.shape[1] else None
@@ -124,14 +139,22 @@ def try_factory(card: Card) -> FactoryBlueprint:
         parameter_names={key: tensor.name for key, tensor in state.items()},
         head_path=head_path,
         scores=kind_of(scores),
+        training_scores=_kind_in_training(layer, card),
     )
+
+
+def _kind_in_training(layer: Any, card: Card) -> Kind | None:
+    layer.train()
+    with suppress(CardError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return kind_of(_trial(layer, card)[0])
+    return None
 
 
 def _trial(layer: Any, card: Card) -> tuple[Array, str | None]:
     """The scores of two random samples, and the path of the last sublayer with parameters that ran."""
     ran: list[str] = []
     batch = np.random.default_rng(0).standard_normal((2, *card.recipe.shape), np.float32)
-    layer.eval()
     what = f"the layer of {card.network.factory}, given the recipe's {list(batch.shape)},"
     with ExitStack() as hooks, paddle.no_grad(), users_code(what):
         for path, sublayer in layer.named_sublayers():

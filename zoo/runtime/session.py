@@ -100,7 +100,7 @@ class Session:
 @contextmanager
 def open_session(card: Card, options: SessionOptions, progress: Progress = silent) -> Iterator[Session]:
     options.check()
-    _ = card.class_table  # refuses a model that is no classifier
+    card.require_classifier()
     check_batch_fits(options.batch_size or 1, card.recipe.shape)
     if is_url(options.runner):
         device = find_device(options.device or CPU)

@@ -18,7 +18,7 @@ def test_a_repository_takes_a_re_export_after_the_recipe_has_gained_a_field(tiny
     assert zoo.export(tiny, "r").version == 2
     with pytest.raises(zoo.ZooError, match="another recipe"):
         zoo.export(tiny.model_copy(update={"recipe": tiny.recipe.model_copy(update={"channels": "bgr"})}), "r")
-    file.write_text(json.dumps(stored | {"format_version": 2}))
+    file.write_text(json.dumps(stored | {"format_version": 3}))
     with pytest.raises(zoo.ZooError, match="from a newer release"):
         zoo.export(tiny, "r")
 

@@ -72,7 +72,7 @@ def test_through_every_command(make, photos):
 
     report = zoo_json(*BENCH, "--card", name, "--select", r"Predictor.*1,|KnownAnswer")
     assert (report["verdict"], len(report["cells"])) == ("measured", 2)
-    upgrade = zoo.upgrade("current", "current", cards=[name], only=["outputs", "serving"])
+    upgrade = zoo.upgrade("current", "current", data, cards=[name], only=["outputs", "accuracy"], margin=0.2)
     assert upgrade.verdict == "go"
     assert "mine gives its known answer" in [finding.check for finding in upgrade.findings]
 
@@ -139,3 +139,11 @@ def test_a_ported_vit_validates_with_its_own_recipe(data):
     with torch.no_grad():
         expected = AutoModelForImageClassification.from_pretrained(name)(**inputs).logits.numpy()
     np.testing.assert_allclose(np.load(run.folder / "logits.npy"), expected, atol=1e-4)
+
+
+def test_upgrade_does_not_hide_a_crash_that_the_zoo_works_around(paddle):
+    if not paddle.__version__.startswith("3.3"):
+        pytest.skip("the crash is Paddle 3.3's")
+    (finding,) = zoo.upgrade("current", "current", models=[an_export()], only=["models"]).findings
+    assert finding.status == "no-go"
+    assert "the fault is in oneDNN" in finding.detail

@@ -17,7 +17,8 @@ from zoo.runtime.known_answer import noise
 
 
 def test_a_tensorrt_candidate_is_a_configuration_that_the_backend_reads(tiny):
-    config = Candidate("tensorrt-fp16", 2, 1, 8, 1).applied(model_config(tiny), tiny, Device("gpu", 1))
+    usual = model_config(tiny, source_of(tiny).load_weights())
+    config = Candidate("tensorrt-fp16", 2, 1, 8, 1).applied(usual, tiny, Device("gpu", 1))
     engine = read_options(config)[0].tensorrt
     assert (engine.precision, engine.opt_shape) == ("trt_fp16", {"input": [8, 3, 32, 32]})
     assert config["instance_group"] == [{"count": 2, "kind": "KIND_GPU", "gpus": [1]}]

@@ -77,6 +77,34 @@ def test_a_config_that_does_not_fit_its_program_is_refused(files):
         zoo.predict("e", files)
 
 
+def test_another_export_as_weights_must_have_the_same_classes(files):
+    write_classifier_export("a")
+    write_classifier_export("b", seed=1)
+    np.testing.assert_array_equal(probabilities("a", files, weights="b"), probabilities("b", files))
+    Path("b/inference.yml").write_text(inference_yml(classes=CLASSES[::-1]))
+    with pytest.raises(CardError, match="a and the inference.yml of b differ in the classes"):
+        zoo.predict("a", files, weights="b")
+
+
+def test_only_a_file_of_the_export_stands_for_it():
+    write_classifier_export("e")
+    assert zoo.load_card("e/inference.pdiparams") == zoo.load_card("e/inference.yml") == zoo.load_card("e")
+    shutil.copy("e/inference.pdiparams", "e/best.pdiparams")
+    shutil.copy("e/inference.yml", "e/deploy.yml")
+    with pytest.raises(CardError, match="holds weights"):
+        zoo.load_card("e/best.pdiparams")
+    with pytest.raises(CardError, match="save it as inference.yml"):
+        zoo.load_card("e/deploy.yml")
+
+
+def test_the_config_still_counts_after_a_known_answer_is_recorded():
+    write_classifier_export("e")
+    zoo.card("e", record=True)
+    Path("e/inference.yml").write_text(inference_yml(classes=CLASSES[::-1]))
+    card = zoo.load_card("e")
+    assert (card.classes, card.recipe.crop, card.known_answer.seed) == (CLASSES[::-1], 32, 0)
+
+
 def test_what_needs_layers_is_refused(photos, files):
     write_classifier_export("e")
     with pytest.raises(zoo.ZooError, match="has no layers and cannot be trained"):
@@ -85,6 +113,9 @@ def test_what_needs_layers_is_refused(photos, files):
         zoo.predict("e", files, runner="eager")
     with pytest.raises(zoo.ZooError, match="has no layers"):
         zoo.load("e")
+    zoo.card("e", "e.toml")
+    with pytest.raises(zoo.ZooError, match="cannot go through a backend"):
+        zoo.port("e.toml")
 
 
 def test_without_a_config_a_draft_says_what_to_fill_in(paddle, files):
@@ -162,6 +193,8 @@ def test_training_crops_keep_the_shape_that_evaluation_sees():
 def test_an_export_that_is_no_classifier_says_so_and_checks_its_inputs(photos):
     write_detector_export("det")
     assert "is not known as a classifier" in refusal("validate", "det", "--data", photos)
+    with pytest.raises(CardError, match="is not known as a classifier"):
+        zoo.upgrade("current", "current", photos, cards=["det"])
     assert 'classes = "none"' in zoo.card("det").text
     np.savez("short.npz", x=np.zeros((1, 3, 9, 9)))
     np.savez("flat.npz", x=np.zeros((3, 9, 9)), y=np.zeros((1, 2)))

@@ -8,10 +8,11 @@ from scipy.special import softmax
 
 import zoo
 from checkpoints import formats
+from checkpoints.card import Card
 from checkpoints.checkpoint import Checkpoint
 from checkpoints.errors import CardError, CheckpointError
 from serving.devices import CPU
-from tests.own_models import lively_mobilenet, write_factory_card, write_own_factory
+from tests.own_models import SMALL_RECIPE, lively_mobilenet, write_factory_card, write_own_factory
 from tests.support import refusal, write_photo, zoo_json
 from zoo.models.sources import source_of
 from zoo.runtime.known_answer import noise
@@ -104,6 +105,39 @@ def test_a_factorys_weights_are_loaded_strictly():
     formats.write(Checkpoint("memory", tensors), "bad.pdparams")
     with pytest.raises(CheckpointError, match=r"1 missing: body.0.bias; 1 extra: stray; 1 with a negative variance"):
         zoo.load(card, weights="bad.pdparams")
+
+
+def test_a_softmax_that_only_evaluation_has_is_not_undone_in_training(paddle):
+    path, _ = write_own_factory("m", "evaluating", softmax=True)
+    code = Path("m/evaluating.py")
+    code.write_text(code.read_text().replace("if self.softmax", "if not self.training").replace("0.3", "0.0"))
+    card = zoo.load_card(path, trust_code=True)
+    model = source_of(card).layer(source_of(card).load_weights(), CPU)
+    model.train()
+    batch = paddle.to_tensor(noise(card, 0, 3))
+    np.testing.assert_array_equal(model(batch).numpy(), model.network(batch).numpy())
+
+
+@pytest.mark.parametrize("classes", [5, 8])
+def test_pytorchs_square_matrices_are_transposed_or_refused(classes):
+    Path(f"mlp{classes}.py").write_text(
+        "from paddle import nn\n"
+        "def make(): return nn.Sequential(nn.Conv2D(3, 8, 32), nn.Flatten(), nn.Linear(8, 8), nn.Linear(8, 5))\n"
+    )
+    random = np.random.default_rng(0)
+    shapes = {"0.weight": (8, 3, 32, 32), "2.weight": (8, 8), "3.weight": (classes, 8)}
+    shapes |= {"0.bias": (8,), "2.bias": (8,), "3.bias": (classes,)}
+    tensors = {key: random.random(shape, np.float32) for key, shape in shapes.items()}
+    formats.write(Checkpoint("memory", tensors), "t.safetensors")
+    fields = {"name": "mlp", "classes": list("abcdefgh"[:classes]), "source": {"path": "t.safetensors"}}
+    fields |= {"network": {"architecture": "factory", "factory": f"mlp{classes}.py:make"}, "recipe": SMALL_RECIPE}
+    if classes == 8:
+        with pytest.raises(CardError, match="may be Paddle's or PyTorch's"):
+            zoo.load(zoo.load_card(Card.model_validate(fields), trust_code=True))
+        fields["scheme"] = "pytorch"
+    card = zoo.load_card(Card.model_validate(fields), trust_code=True)
+    for new_classes in (None, 3):
+        np.testing.assert_array_equal(zoo.load(card, new_classes=new_classes)[2].weight.numpy(), tensors["2.weight"].T)
 
 
 def test_load_gives_the_factorys_own_layer_and_save_takes_it(paddle):

@@ -9,6 +9,7 @@ from checkpoints.card import Card
 from checkpoints.download import local_path
 from checkpoints.errors import ZooError
 from checkpoints.progress import Progress, Task
+from checkpoints.trust import require_trust
 from checkpoints.weights import Weights
 from serving.devices import CPU, find_device
 from zoo.conformance.support import STEPS, Figure, StepName, StepStatus, Support
@@ -58,7 +59,8 @@ class _Trial:
 
 def try_cards(cards: Sequence[Card], options: ModelOptions, progress: Progress) -> list[Support]:
     for card in cards:
-        _ = source_of(card), card.class_table  # refuses an untrusted factory, and a model that is no classifier
+        card.require_classifier()
+        require_trust(card.network)
     results = []
     for done, card in enumerate(cards):
         progress(Task("Models", card.name), done, len(cards))

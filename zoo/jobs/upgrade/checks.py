@@ -99,6 +99,9 @@ def prepare_checks(options: CheckOptions, progress: Progress) -> list[Check]:
 def _cards_and_models(options: CheckOptions) -> tuple[list[Card], list[OwnModel]]:
     """A card of an export that is no classifier counts among the models."""
     named = [load_card(card) for card in options.cards]
+    if options.data:
+        for card in named:
+            card.require_classifier()
     found = [model for path in options.models for model in find_models(Path(path))]
     if not named and not (found and options.models_alone):
         named = [load_card(DEFAULT_CARD)]

@@ -87,7 +87,8 @@ def _compare(check: str, old: Array | WorkerError, new: Array | WorkerError) -> 
 
 
 def _flat_outputs(card: Card, device: str, options: Options) -> Array:
-    """In a worker, with none of the backend's falling back."""
+    """In a worker, with none of the backend's falling back and none of its workarounds."""
+    options = replace(options, workarounds=False)
     weights = source_of(card).load_weights()
     if card.network.onednn is False:
         options = replace(options, onednn=False)

@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from checkpoints.checkpoint import Program, Spec
+from checkpoints.download import local_path
 from checkpoints.errors import CardError
-from checkpoints.exports import NAMES, Export, open_export
+from checkpoints.exports import NAMES, Export, open_export, program_folder
+from checkpoints.inference_config import read_inference_config
 from checkpoints.loading import fetch
 from checkpoints.progress import Progress, silent
 from checkpoints.weights import Weights
@@ -35,7 +37,7 @@ class ExportSource(ModelSource):
         export = open_export(fetch(self.card, progress=progress) if path is None else Path(path))
         tensors = export.read().tensors
         scores = self._find_scores(export) if self.card.is_classifier else None
-        notes = []
+        notes = self._compare_with_its_config(export) if self.card.is_classifier else []
         if scores and scores.kind == "probabilities":
             notes.append("the export gives probabilities, so its logits here are their logarithms")
         names = {name: name for name in tensors}
@@ -57,6 +59,25 @@ class ExportSource(ModelSource):
         if weights.scores:
             self._check_input(weights.export)
             write_scores(folder, weights.scores)
+
+    def _compare_with_its_config(self, export: Export) -> list[str]:
+        """A card may overrule its own export's inference.yml, and not that of another which takes its place."""
+        config = read_inference_config(export)
+        differing = []
+        if (
+            config.classes
+            and self.card.model_copy(update={"classes": config.classes}).class_table != self.card.class_table
+        ):
+            differing.append("classes")
+        if config.recipe and config.recipe != self.card.recipe:
+            differing.append("recipe")
+        if not differing:
+            return []
+        difference = f"{self.card.name} and the inference.yml of {export.path} differ in the {' and '.join(differing)}"
+        own = local_path(self.card.source)
+        if export.path.resolve() not in (own.resolve(), (program_folder(own) or own).resolve()):
+            raise CardError(f"{difference}: name that export in place of the card, or give it a card of its own")
+        return [f"{difference}, and the card was followed"]
 
     def _find_scores(self, export: Export) -> Scores:
         self._check_input(export)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from checkpoints import formats
 from checkpoints.card import Card
+from checkpoints.checkpoint import Checkpoint
 from checkpoints.errors import CardError
 from checkpoints.loading import fetch, with_classes
 from checkpoints.matching import match
@@ -58,7 +59,10 @@ class FactorySource(LayerSource):
         if new_classes and not blueprint.head:
             raise CardError(f"{blueprint.title} does not end in a Linear or a Conv2D, so it can get no new classifier")
         path = fetch(self.card, progress=progress) if path is None else Path(path)
-        weights = match(formats.read(path), str(path), blueprint, new_head_seed=seed if new_classes else None)
+        checkpoint = formats.read(path)
+        if blueprint.fits_both_ways(checkpoint.shapes) and self._is_from_pytorch(checkpoint, path):
+            checkpoint = _with_matrices_transposed(checkpoint, blueprint)
+        weights = match(checkpoint, str(path), blueprint, new_head_seed=seed if new_classes else None)
         notes = [*weights.notes]
         if blueprint.scores == "probabilities":
             notes.append("the layer gives probabilities, so its logits here are their logarithms")
@@ -99,7 +103,23 @@ class FactorySource(LayerSource):
 
         return users_code(f"in a static graph, the layer of {self.card.network.factory}")
 
+    def _is_from_pytorch(self, checkpoint: Checkpoint, path: Path) -> bool:
+        """For a file whose keys and shapes do not say. Both frameworks write safetensors."""
+        if not checkpoint.format.startswith("safetensors"):
+            return checkpoint.format.startswith("pytorch")
+        if self.card.scheme not in ("own", "pytorch"):
+            raise CardError(
+                f"the linear weights in {path} are square, so they may be Paddle's or PyTorch's, which are transposed: "
+                'give the card scheme = "own" or scheme = "pytorch"'
+            )
+        return self.card.scheme == "pytorch"
+
     def _new_layer(self, weights: Weights, layout: str) -> "Classifier":
         from zoo.models.factory import FactoryClassifier
 
         return FactoryClassifier(self.card, self.blueprint, weights)
+
+
+def _with_matrices_transposed(checkpoint: Checkpoint, blueprint: "FactoryBlueprint") -> Checkpoint:
+    known = {key: tensor for key, tensor in checkpoint.tensors.items() if key in blueprint.slots}
+    return replace(checkpoint, tensors=checkpoint.tensors | blueprint.from_scheme(known, blueprint.scheme("pytorch")))
