@@ -9,7 +9,7 @@ from pathlib import Path
 
 from checkpoints.atomic import write_text
 from checkpoints.errors import ZooError
-from zoo.reports.summary import JUNIT_MARKS, MARKDOWN_MARKS, Summary, as_junit, as_markdown
+from zoo.reports.summary import Summary, as_junit, as_markdown, is_junit_report, is_markdown_report
 
 _MAX_REPORT_BYTES = 64 << 20
 
@@ -21,9 +21,9 @@ class CiFiles:
         self._command = command
         self._files = []
         if junit:
-            self._files.append(_File(junit, JUNIT_MARKS, as_junit))
+            self._files.append(_File(junit, is_junit_report, as_junit))
         if markdown:
-            self._files.append(_File(markdown, MARKDOWN_MARKS, as_markdown))
+            self._files.append(_File(markdown, is_markdown_report, as_markdown))
 
     @contextmanager
     def guarding(self) -> Iterator[None]:
@@ -50,7 +50,7 @@ class CiFiles:
 @dataclass(frozen=True)
 class _File:
     path: Path
-    marks: tuple[str, str]
+    is_report: Callable[[bytes], bool]
     render: Callable[[str, Summary], str]
 
     @property
@@ -87,5 +87,4 @@ class _File:
         if self.path.stat().st_size > _MAX_REPORT_BYTES:
             return False
         content = self.path.read_bytes()
-        start, end = (mark.encode() for mark in self.marks)
-        return not content or (content.startswith(start) and content.endswith(end) and content.count(start) == 1)
+        return not content or self.is_report(content)

@@ -14,7 +14,7 @@ from zoo.data.text import TextFile, read_text
 MAX_CLASS_FILE_BYTES = 8 << 20
 _NUMBER_THEN_NAME = re.compile(r'"?(\d{1,9})"?[\s,;:|]+(.+)')
 _NAME_THEN_NUMBER = re.compile(r'(.+?)[\s,;:|]+"?(\d{1,9})"?')
-_BACKGROUNDS = ("background", "dummy", "none", "unknown", "other")
+_BACKGROUNDS = ("background", "dummy")
 _HEADINGS = ("class", "classes", "classname", "classnames", "label", "labels", "labelname", "name", "names", "category")
 
 

@@ -19,7 +19,9 @@ _LABEL_HEADINGS = (
     *("label", "labels", "class", "classid", "classindex", "classidx", "labelid", "labelindex", "classname"),
     *("labelname", "target", "category", "synset", "wnid", "predictionstring", "groundtruth", "truelabel"),
 )
-_SPLIT_HEADINGS = ("split", "subset", "set", "dataset", "partition", "isvalid")
+# Of several, the earliest is taken.
+_SPLIT_HEADINGS = ("split", "isvalid", "partition", "subset", "set", "dataset")
+_TRUE = re.compile(r"true|t|yes|y|1([.,]0+)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +77,13 @@ def columns_under(path: Path, header: Row, sample: list[Row], media: MediaFolder
     if not labelled:
         labelled = _label_column_among(path, header, others)
     return Columns(file=file, labels=labelled, times=_time_columns(headings, file), split=split)
+
+
+def notes_on_columns(header: Row, columns: Columns) -> list[str]:
+    """For columns that the user did not name."""
+    if columns.labels and not is_label_heading(header[columns.labels[0]]):
+        return [f"{header[columns.labels[0]]!r} is the only other column, so it was taken for the labels"]
+    return []
 
 
 def _label_column_among(path: Path, header: Row, columns: list[int]) -> list[int]:
@@ -133,18 +142,22 @@ def _count_media(cells: list[str]) -> int:
 
 
 def _split_column(headings: list[str]) -> int | None:
-    return next((column for column, heading in enumerate(headings) if heading in _SPLIT_HEADINGS), None)
+    return next((headings.index(heading) for heading in _SPLIT_HEADINGS if heading in headings), None)
 
 
 def split_names(heading: str, cells: list[str]) -> list[str]:
     """fastai's lists say whether each row is for validation."""
     if _plain(heading) != "isvalid":
         return cells
-    return ["valid" if cell.lower() in ("true", "1", "yes") else "train" for cell in cells]
+    return ["valid" if _TRUE.fullmatch(cell) else "train" for cell in cells]
 
 
 def is_label_heading(heading: str) -> bool:
     return _plain(heading) in _LABEL_HEADINGS
+
+
+def is_split_heading(heading: str) -> bool:
+    return _plain(heading) in _SPLIT_HEADINGS
 
 
 def _time_columns(headings: list[str], file: int) -> list[int]:

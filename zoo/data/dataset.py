@@ -16,6 +16,7 @@ from zoo.data.labels import Vocabulary
 from zoo.data.list_rows import without_names
 from zoo.data.locate import stem
 from zoo.data.media import DataError
+from zoo.data.numberings import MAY_COUNT_FROM_1, numbers_among
 from zoo.data.options import DataOptions
 from zoo.data.reading import Reading, ReadRow
 from zoo.data.rows import Rows
@@ -71,14 +72,32 @@ def read_held_out(options: DataOptions, card: Card, training: Dataset) -> Datase
     trained = training.reading
     dataset = read_data(replace(options, default_class_file=trained.class_file if trained else None), card)
     held_out = dataset.reading
-    if trained is None or held_out is None or "names" in (trained.numbering, held_out.numbering):
+    if trained is None or held_out is None or held_out.numbering == "names":
         return dataset
-    if held_out.numbering != trained.numbering:
+    if trained.numbering == "names":
+        if options.numbering == "auto" and not held_out.class_file:
+            _refuse_unsure_numbers(held_out, card)
+    elif held_out.numbering != trained.numbering:
         raise DataError(
             f"the labels in {trained.source} are {trained.numbering}, and those in {held_out.source} read as "
             f"{held_out.numbering}: pass --numbering {trained.numbering} to read both alike"
         )
     return dataset
+
+
+def _refuse_unsure_numbers(held_out: Reading, card: Card) -> None:
+    """Held-out numbers beside training labels that are names, and so do not show how they count."""
+    names = card.class_table.names
+    if len(numbers_among(names)) == len(names):
+        raise DataError(
+            f"the classes are called {some(names, 3)}, and the labels in {held_out.source} are not all among those: "
+            "label the held-out data as the training data is"
+        )
+    if MAY_COUNT_FROM_1 in held_out.notes:
+        raise DataError(
+            f"the labels in {held_out.source} may count from 0 or from 1, and the training data's are names: "
+            "pass --numbering zero-based or --numbering one-based"
+        )
 
 
 def read_dataset(

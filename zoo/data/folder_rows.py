@@ -1,11 +1,11 @@
 """The rows of a folder of class folders."""
 
+from collections import Counter
+from pathlib import Path
+
 from checkpoints.errors import some
 from zoo.data.labels import composed
-from zoo.data.layout import (
-    is_split,
-    splits_for,
-)
+from zoo.data.layout import split_of, splits_for
 from zoo.data.locate import MediaFolder
 from zoo.data.media import DataError
 from zoo.data.options import Purpose
@@ -23,7 +23,7 @@ def rows_of_class_folders(media: MediaFolder, purpose: Purpose) -> Rows:
     files = [file for file in samples if "/" in file]
     if not files:
         raise DataError(f"{root} has {kind} but no class folders: name their list with --labels")
-    files, notes = _within_class_folders(files, purpose)
+    files, notes = _within_class_folders(root, files, purpose)
     folders = [composed(file.partition("/")[0]) for file in files]
     notes += left_out.notes(media.video)
     if loose := [file for file in samples if "/" not in file]:
@@ -44,15 +44,21 @@ def rows_of_class_folders(media: MediaFolder, purpose: Purpose) -> Rows:
     )
 
 
-def _within_class_folders(files: list[str], purpose: Purpose) -> tuple[list[str], list[str]]:
-    """The files to take, and notes, where each class folder has the same subfolders: splits, or the true classes."""
-    if not all(file.count("/") > 1 for file in files):
-        return files, []
-    pairs = {(file.split("/")[0], file.split("/")[1]) for file in files}
-    subfolders = sorted({subfolder for _, subfolder in pairs})
-    if len(subfolders) > 1 and all(map(is_split, subfolders)) and (wanted := splits_for(purpose, subfolders)):
-        kept = [file for file in files if file.split("/")[1] in wanted]
+def _within_class_folders(root: Path, files: list[str], purpose: Purpose) -> tuple[list[str], list[str]]:
+    """The files to take, and notes, where the class folders have the same subfolders: splits, or the true classes."""
+    classes = {file.partition("/")[0] for file in files}
+    pairs = {(file.split("/")[0], file.split("/")[1]) for file in files if file.count("/") > 1}
+    classes_with = Counter(subfolder for _, subfolder in pairs)
+    subfolders = sorted(classes_with)
+    splits = [name for name in subfolders if split_of(name)]
+    if len(set(map(split_of, splits))) > 1 and any(2 * classes_with[name] > len(classes) for name in splits):
+        wanted = splits_for(purpose, splits)
+        if not wanted:
+            raise DataError(
+                f"the class folders in {root} have {some(splits)}, and none for {purpose}: name a list with --labels"
+            )
+        kept = [file for file in files if file.count("/") > 1 and file.split("/")[1] in wanted]
         return kept, [f"only each class's {some(wanted)} was read: {len(kept):,} of the {len(files):,} files"]
-    if 1 < len(subfolders) < len(pairs) == len(subfolders) * len({folder for folder, _ in pairs}):
+    if 1 < len(subfolders) < len(pairs) == len(subfolders) * len(classes):
         return files, [f"each class folder holds {some(subfolders, 3)}: if those are the classes, pass one as the data"]
     return files, []

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Literal
 
 from zoo.data.cells import MEDIA_SUFFIX
 from zoo.data.class_files import ClassFile, read_class_file
@@ -30,20 +31,30 @@ _CLASS_FILES = (
     *("classes.txt", "classes.csv", "classes.json", "classnames.txt", "class_names.txt", "class_names.json"),
     *("label_map.txt", "label_map.json", "class_to_idx.json", "class_indices.json", "classind.txt"),
 )
-_TRAINING = frozenset(("train", "training"))
-_VALIDATION = frozenset(("val", "valid", "validation", "validate", "dev", "eval", "evaluation"))
-_TEST = frozenset(("test", "testing"))
+Split = Literal["training", "validation", "test"]
+_SPLIT_WORDS: dict[Split, tuple[str, ...]] = {
+    "training": ("train", "training", "trainval"),
+    "validation": ("val", "valid", "validation", "validate", "dev", "eval", "evaluation"),
+    "test": ("test", "testing"),
+}
 _ROWS_TO_TRY = 200
 
 
 def is_split(name: str) -> bool:
-    return name.lower() in _TRAINING | _VALIDATION | _TEST
+    """Whether it is nothing but a split's name."""
+    return any(name.lower() in usual for usual in _SPLIT_WORDS.values())
+
+
+def split_of(name: str) -> Split | None:
+    """The split that one of its words names, as in "seg_test". What is trained on, as "train_val" is, is no other."""
+    words = set(re.findall("[a-z]+", name.lower()))
+    return next((split for split, usual in _SPLIT_WORDS.items() if words.intersection(usual)), None)
 
 
 def splits_for(purpose: Purpose, names: list[str]) -> list[str]:
     """Those of the splits that are meant for the purpose. A test split stands in where none is for validation."""
-    for usual in [_TRAINING] if purpose == "training" else [_VALIDATION, _TEST]:
-        if found := [name for name in names if usual & _words(name)]:
+    for split in ["training"] if purpose == "training" else ["validation", "test"]:
+        if found := [name for name in names if split_of(name) == split]:
             return found
     return []
 
@@ -51,18 +62,19 @@ def splits_for(purpose: Purpose, names: list[str]) -> list[str]:
 def split_folders(root: Path, video: bool) -> list[str]:
     """The names of the folders in `root` that are splits, such as "train" or "seg_test".
 
-    A class may be called "train" or "test tube" too. So such a name counts only where it is not alone among others,
-    or where its folder holds class folders.
+    A class may be called "train" or "test tube" too. So they count only if one holds class folders, or if their
+    names are nothing but a split's and are not alone among others.
     """
-    folders = sorted(path.name for path in root.iterdir() if path.is_dir() and not is_hidden(path.name))
-    suspects = [name for name in folders if any(map(is_split, _words(name)))]
-    nested = [name for name in suspects if _holds_class_folders(root / name, video)]
-    splits = [name for name in suspects if is_split(name) or name in nested]
-    return splits if len(splits) > 1 or splits == folders or any(map(is_split, nested)) else []
+    folders = subfolders(root)
+    suspects = [name for name in folders if split_of(name)]
+    if any(_holds_class_folders(root / name, video) for name in suspects):
+        return suspects
+    splits = list(filter(is_split, suspects))
+    return splits if len(splits) > 1 or splits == folders else []
 
 
-def _words(name: str) -> set[str]:
-    return set(re.findall("[a-z]+", name.lower()))
+def subfolders(root: Path) -> list[str]:
+    return sorted(path.name for path in root.iterdir() if path.is_dir() and not is_hidden(path.name))
 
 
 def wrapped_folder(root: Path, video: bool) -> Path | None:

@@ -5,10 +5,7 @@ from pathlib import Path
 from checkpoints.errors import some
 from zoo.data.json_lists import is_json_list, parse_json_list
 from zoo.data.labels import composed
-from zoo.data.layout import (
-    is_split,
-    splits_for,
-)
+from zoo.data.layout import split_of, splits_for
 from zoo.data.locate import MediaFolder, locate, public_id, tidy
 from zoo.data.media import DataError
 from zoo.data.options import DataOptions
@@ -70,7 +67,7 @@ def _keep_the_split(table: Table, options: DataOptions) -> None:
     wanted = splits_for(options.purpose, splits)
     if wanted == splits:
         return
-    if options.columns or len(splits) == 1 or not any(map(is_split, splits)):
+    if options.columns or len(splits) == 1 or not any(map(split_of, splits)):
         table.notes.append(f"all rows were read for {options.purpose}, and their splits are {some(splits)}")
         return
     if not wanted:

@@ -48,9 +48,7 @@ def check_loader(name: str) -> None:
 
 def notes_on_loader(name: str, recipe: Recipe) -> list[str]:
     if name == "dali" and recipe.filter in _FILTERS_THAT_DALI_LACKS:
-        return [
-            f"DALI has no {recipe.filter} and resized with a similar filter: --loader reference has the recipe's own"
-        ]
+        return [f"DALI has no {recipe.filter} and used a similar filter: --loader reference has the recipe's own"]
     return []
 
 

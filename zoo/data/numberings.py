@@ -14,6 +14,7 @@ from zoo.data.media import DataError
 
 _NUMBER = re.compile(r"([-+]?\d{1,12})(?:[.,]0+)?")
 _FIRST_NUMBERS = {"zero-based": 0, "one-based": 1}
+MAY_COUNT_FROM_1 = "the labels were counted from 0, though none is 0: if that is wrong, pass --numbering one-based"
 _TRANSLATION_NOTES = {
     "one-based": "the labels are shifted by one (they count from 1), and were read so",
     "devkit": "the labels are in the ILSVRC development kit's numbering, and were translated",
@@ -185,7 +186,7 @@ class Numbers:
     def _doubts(self, chosen: Numbering, agreeing: Mapping[Numbering, dict[str, int]]) -> list[str]:
         may_count_from_1 = chosen.name == "zero-based" and any(way.name == "one-based" for way in agreeing)
         if may_count_from_1 and not (self._class_file and self._class_file.is_numbered):
-            return ["the labels were counted from 0, though none is 0: if that is wrong, pass --numbering one-based"]
+            return [MAY_COUNT_FROM_1]
         return []
 
     def _refusal(

@@ -8,10 +8,11 @@ from zoo.data.class_files import read_class_file
 from zoo.data.folder_rows import rows_of_class_folders
 from zoo.data.labels import Vocabulary
 from zoo.data.layout import (
-    is_split,
     lists_classes,
     split_folders,
+    split_of,
     splits_for,
+    subfolders,
     usual_class_files,
     usual_lists,
     wrapped_folder,
@@ -21,6 +22,7 @@ from zoo.data.locate import MediaFolder
 from zoo.data.media import DataError
 from zoo.data.options import DataOptions, Purpose
 from zoo.data.rows import Rows
+from zoo.data.walking import walk_media
 
 
 def read_rows(options: DataOptions, vocabulary: Vocabulary, video: bool) -> Rows:
@@ -62,7 +64,7 @@ def _places_for_a_class_file(rows: Rows) -> list[Path]:
     places = [rows.root]
     if rows.table:
         places.append(rows.source.parent)
-    if is_split(rows.root.absolute().name):
+    if split_of(rows.root.absolute().name):
         places.append(rows.root.absolute().parent)
     return places
 
@@ -74,7 +76,10 @@ def _from_folder(media: MediaFolder, options: DataOptions, vocabulary: Vocabular
         return rows_of_list(_only_list(root, lists), media, options, apart=False)
     splits = split_folders(root, media.video)
     if splits and not all(map(vocabulary.knows, splits)):
-        return _from_folder(MediaFolder(_only_split(root, splits, options.purpose), media.video), options, vocabulary)
+        split = _only_split(root, splits, options.purpose)
+        if options.purpose == "training" and len(splits) == 1:
+            _refuse_a_class_called_like_a_split(split, media.video)
+        return _from_folder(MediaFolder(split, media.video), options, vocabulary)
     if options.purpose == "training" and (lists := usual_lists(media, "validation", options.encoding)):
         return _from_a_validation_list(_only_list(root, lists), media, options)
     inner = wrapped_folder(root, media.video)
@@ -93,6 +98,18 @@ def _only_split(root: Path, splits: list[str], purpose: Purpose) -> Path:
         amount = "several folders" if found else "no folder"
         raise DataError(f"{root} has {amount} for {purpose} ({some(splits)}): pass one as the data, such as {example}")
     return root / found[0]
+
+
+def _refuse_a_class_called_like_a_split(split: Path, video: bool) -> None:
+    """New classes have no model's names to be checked against. A folder with the same subfolders is another split."""
+    classes = set(subfolders(split))
+    siblings = [split.parent / name for name in subfolders(split.parent) if name != split.name]
+    others = [each.name for each in siblings if classes.isdisjoint(subfolders(each)) and any(walk_media(each, video))]
+    if others:
+        raise DataError(
+            f"{split} may be the training split, or a class beside {some(others, 3)}: for the first pass it as --data, "
+            "and for the second name a list with --labels"
+        )
 
 
 def _only_list(root: Path, lists: list[Path]) -> Path:

@@ -25,7 +25,7 @@ from zoo.data.columns import (
     columns_under,
     has_headings,
     is_header,
-    is_label_heading,
+    notes_on_columns,
     split_names,
 )
 from zoo.data.locate import MediaFolder
@@ -136,10 +136,8 @@ class _Parser:
         else:
             columns = columns_under(self._path, header, sample[first:], self._media)
         table = self._start(place, first)
-        if not self._wanted_columns and columns.labels and not is_label_heading(header[columns.labels[0]]):
-            table.notes.append(
-                f"{header[columns.labels[0]]!r} is the only other column, so it was taken for the labels"
-            )
+        if not self._wanted_columns:
+            table.notes += notes_on_columns(header, columns)
         fill_under_header(table, header, columns, split(self._lines[first:], separator))
         table.columns = _describe(columns, [repr(heading) for heading in header], separator)
         return table

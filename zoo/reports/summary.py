@@ -1,6 +1,7 @@
 """A verdict for a CI system: as JUnit XML for its test view, and as Markdown for a summary or a comment."""
 
 import re
+import zlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,9 +11,7 @@ from xml.etree import ElementTree
 from zoo.core.verdicts import Verdict
 from zoo.reports import markdown
 
-# By how a file starts and ends, a later run knows that it may replace it.
-JUNIT_MARKS = ("<?xml version='1.0' encoding='utf-8'?>\n<testsuites name=\"paddle-zoo\"", "</testsuites>\n")
-MARKDOWN_MARKS = ("<!-- paddle-zoo -->\n", "\n<!-- /paddle-zoo -->\n")
+_JUNIT_START = "<?xml version='1.0' encoding='utf-8'?>\n<testsuites name=\"paddle-zoo\""
 # What makes the command exit with another code than 0 is never green.
 _ELEMENTS = {"fail": "failure", "no-go": "failure", "inconclusive": "error", "error": "error"}
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
@@ -48,8 +47,22 @@ def as_markdown(command: str, summary: Summary) -> str:
     for rows in summary.tables:
         if len(rows) > 1:
             lines += markdown.table(rows)
-    start, end = MARKDOWN_MARKS
-    return start + "\n".join([*lines, *markdown.bullets(summary.notes)]) + end
+    return _sealed("\n".join([*lines, *markdown.bullets(summary.notes)]).encode(errors="backslashreplace")).decode()
+
+
+def is_markdown_report(content: bytes) -> bool:
+    """Whether it is just as `as_markdown` wrote it, so that a later run may replace it."""
+    body = content.partition(b"\n")[2].rpartition(b"\n<!--")[0]
+    return content == _sealed(body)
+
+
+def _sealed(body: bytes) -> bytes:
+    return b"<!-- paddle-zoo -->\n%s\n<!-- /paddle-zoo %08x -->\n" % (body, zlib.crc32(body))
+
+
+def is_junit_report(content: bytes) -> bool:
+    start = _JUNIT_START.encode()
+    return content.startswith(start) and content.endswith(b"</testsuites>\n") and content.count(start) == 1
 
 
 def as_junit(command: str, summary: Summary) -> str:

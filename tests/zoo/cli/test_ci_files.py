@@ -65,7 +65,7 @@ def test_a_users_own_file_is_not_replaced():
 def test_a_report_that_was_added_to_stays_and_a_step_summary_grows(monkeypatch):
     zoo("doctor", "--markdown", "m.md")
     zoo("doctor", "--markdown", "m.md")
-    text = Path("m.md").read_text() + "my remarks\n"
+    text = Path("m.md").read_text().replace("### zoo doctor", "my remarks\n### zoo doctor")
     Path("m.md").write_text(text)
     assert "would be replaced" in refusal("doctor", "--markdown", "m.md")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", "m.md")

@@ -189,6 +189,85 @@ def test_held_out_data_without_a_class_file_takes_that_of_the_training_data():
     assert read.held_out_reading.first_rows[0].name == "ant"
 
 
+@pytest.mark.parametrize(("label", "why"), [(["ant"], "multi-label"), (None, "no text or number under 'label'")])
+def test_a_json_list_never_takes_another_key_for_labels_that_it_cannot_read(label, why):
+    touch("d/a.jpg")
+    Path("d/l.json").write_text(json.dumps([{"file": "a.jpg", "label": label, "difficult": 0}]))
+    with pytest.raises(DataError, match=why):
+        labels_of("d/l.json")
+
+
+def test_a_split_that_few_json_entries_name():
+    entries = [{"file": f"{n}.jpg", "label": n % 2} | ({"split": "val"} if n >= 298 else {}) for n in range(300)]
+    touch(*(f"d/{entry['file']}" for entry in entries))
+    Path("d/l.json").write_text(json.dumps(entries))
+    assert labels_of("d/l.json") == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("headings", "training", "validation"),
+    [("is_valid", "0.0", "1.0"), ("dataset,split", "web,train", "web,val"), ("split", "train_set", "val_set")],
+)
+def test_other_ways_to_name_a_rows_split(headings, training, validation):
+    listing = write_list(f"file,label,{headings}\na.jpg,ant,{training}\nb.jpg,bee,{validation}\n", "d/all.csv")
+    assert (trained_on(listing)[1], labels_of(listing)) == ([0], [1])
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["ant/train/a", "bee/train/a", "cat/train/a", "bee/val/b", "ant/cover", "ant/extra/c"],
+        ["ant/seg_train/a", "bee/seg_train/a", "cat/seg_train/a", "bee/seg_test/b"],
+        ["train_val/ant/a", "train_val/bee/a", "train_val/cat/a", "test/bee/b"],
+    ],
+)
+def test_no_file_is_both_trained_on_and_held_out(files):
+    touch(*(f"d/{file}.jpg" for file in files))
+    assert (trained_on("d")[1], labels_of("d")) == ([0, 1, 2], [1])
+
+
+def test_a_flat_test_folder_beside_a_training_one_is_no_class():
+    touch("d/train_images/x/a.jpg", "d/train_images/y/a.jpg", "d/test_images/a.jpg")
+    assert trained_on("d") == (["x", "y"], [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("files", "why"),
+    [
+        (["bus/a", "car/a", "train/2019/a", "train/2020/a"], "may be the training split, or a class beside bus, car"),
+        (["x/val/a", "x/test/a", "y/val/a", "y/test/a"], "have test, val, and none for training"),
+    ],
+)
+def test_folders_that_do_not_say_what_to_train_on(files, why):
+    touch(*(f"d/{file}.jpg" for file in files))
+    with pytest.raises(DataError, match=why):
+        trained_on("d")
+
+
+def test_a_split_finds_the_class_file_above_it():
+    touch("d/seg_test/0/a.jpg", "d/seg_test/1/a.jpg", "d/seg_test/2/a.jpg")
+    Path("d/classes.txt").write_text("cat\nbee\nant\n")
+    assert labels_of("d/seg_test", CLASSES[:3]) == [2, 1, 0]
+
+
+def test_a_first_class_called_none_is_a_class():
+    Path("c.txt").write_text("none\nmild\nsevere\n")
+    classes = ("none", "mild", "severe")
+    assert labels_of(write_list("a.jpg 1\nb.jpg 2\n"), classes, class_file="c.txt", numbering="one-based") == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("training", "held_out", "why"),
+    [
+        ("file,label,class_name\na.jpg,1,x\nb.jpg,2,y\nc.jpg,3,z\n", "a.jpg 1\nb.jpg 2\n", "from 0 or from 1"),
+        ("a.jpg 0\nb.jpg 1\nc.jpg 2\n", "a.jpg 1\nb.jpg 2\nc.jpg 3\n", "not all among those"),
+    ],
+)
+def test_held_out_numbers_beside_training_names(training, held_out, why):
+    with pytest.raises(DataError, match=why):
+        trained_on(write_list(training), validation=write_list(held_out, "e/v.txt"))
+
+
 def test_splits_inside_the_class_folders():
     touch("d/ant/train/a.jpg", "d/ant/train/b.jpg", "d/ant/val/c.jpg", "d/bee/train/a.jpg", "d/bee/val/b.jpg")
     assert (trained_on("d")[1], labels_of("d")) == ([0, 0, 1], [0, 1])

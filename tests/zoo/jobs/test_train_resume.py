@@ -88,9 +88,10 @@ def test_a_users_own_best_checkpoint_stays(tiny, photos):
         zoo.train(tiny, photos, "run", validation=photos, resume=True)
 
 
-def test_a_card_that_was_edited_stays(tiny, photos):
+@pytest.mark.parametrize("edit", [('"unknown"', '"MIT"'), ("last.", "mine."), ("[source]", "# mine\n[source]")])
+def test_a_card_that_was_edited_stays(tiny, photos, edit):
     card = zoo.train(tiny, photos, "run", settings=SHORT).card
-    card.write_text(card.read_text().replace('"unknown"', '"MIT"'))
+    card.write_text(card.read_text().replace(*edit))
     with pytest.raises(zoo.ZooError, match=r"card\.toml would be replaced"):
         zoo.train(tiny, photos, "run", resume=True)
 

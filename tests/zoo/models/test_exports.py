@@ -82,7 +82,7 @@ def test_another_export_as_weights_must_have_the_same_classes(files):
     write_classifier_export("b", seed=1)
     np.testing.assert_array_equal(probabilities("a", files, weights="b"), probabilities("b", files))
     Path("b/inference.yml").write_text(inference_yml(classes=CLASSES[::-1]))
-    with pytest.raises(CardError, match="a and the inference.yml of b differ in the classes"):
+    with pytest.raises(CardError, match=r"a and the inference.yml of b differ in the classes"):
         zoo.predict("a", files, weights="b")
 
 
@@ -93,7 +93,7 @@ def test_only_a_file_of_the_export_stands_for_it():
     shutil.copy("e/inference.yml", "e/deploy.yml")
     with pytest.raises(CardError, match="holds weights"):
         zoo.load_card("e/best.pdiparams")
-    with pytest.raises(CardError, match="save it as inference.yml"):
+    with pytest.raises(CardError, match=r"save it as inference.yml"):
         zoo.load_card("e/deploy.yml")
 
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from checkpoints.card import Card, load_card
+from checkpoints.card import Card, Source, card_text, load_card
 from checkpoints.errors import ZooError, some
 from checkpoints.progress import Progress, silent
 from serving.devices import Device, find_device, prepare_device
@@ -181,14 +181,18 @@ def _stored_state(folder: Path, keeps_the_best: bool) -> State | None:
         if path.exists() or path.is_symlink():
             raise foreign(path)
     if stored:
-        for path in (folder / name for name in [CARD, *([BEST_CARD] if keeps_the_best else [])]):
-            if path.is_file() and _was_edited(path, stored.card):
-                raise foreign(path)
+        cards = {CARD: WEIGHTS, BEST_CARD: BEST_WEIGHTS} if keeps_the_best else {CARD: WEIGHTS}
+        for name, weights in cards.items():
+            if (folder / name).is_file() and _was_edited(folder / name, stored.card, weights):
+                raise foreign(folder / name)
     return stored
 
 
-def _was_edited(card_file: Path, written: Card) -> bool:
-    return load_card(card_file).model_copy(update={"source": written.source}) != written
+def _was_edited(card_file: Path, written: Card, weights: str) -> bool:
+    """By its meaning, since a release may write a card in another way, and by its comments."""
+    expected = written.model_copy(update={"source": Source(path=(card_file.parent / weights).absolute())})
+    has_comments = card_file.read_bytes().count(b"#") > card_text(written).count("#")
+    return has_comments or load_card(card_file) != expected
 
 
 def _fresh(plan: _TrainingPlan, device: Device, cluster: Cluster, progress: Progress) -> _Start:
