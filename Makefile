@@ -13,19 +13,20 @@ JOBS ?= 2
 BIN := $(VENV)/bin
 UV := $(BIN)/uv
 STAMP := $(VENV)/.installed-$(PINS)
+# Idle OpenMP threads sleep: spinning, they would take the cores from the other job.
+SLEEPING_THREADS := OMP_WAIT_POLICY=passive KMP_BLOCKTIME=0
 
 .PHONY: run test test-oldest lint install extras lock
 
 run: install
 	@$(BIN)/zoo check $(ARGS)
 
-# Idle OpenMP threads sleep: spinning, they would take the cores from the other job.
 test: extras
-	OMP_WAIT_POLICY=passive KMP_BLOCKTIME=0 $(BIN)/pytest -n $(JOBS) --dist worksteal -m "$(MARKS)" $(ARGS)
+	$(SLEEPING_THREADS) $(BIN)/pytest -n $(JOBS) --dist worksteal -m "$(MARKS)" $(ARGS)
 
 test-oldest:
 	$(MAKE) install VENV=.venv-2.6 PINS=paddle-2.6
-	.venv-2.6/bin/pytest -m oldest --ignore tests/zoo/porting --ignore tests/zoo/jobs/test_port.py $(ARGS)
+	$(SLEEPING_THREADS) .venv-2.6/bin/pytest -n $(JOBS) --dist worksteal -m oldest --ignore tests/zoo/porting --ignore tests/zoo/jobs/test_port.py $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -76,7 +76,7 @@ def draft_for_export(export: Export, program: Program, source: Path) -> Draft:
     shape = program.inputs[0].shape if len(program.inputs) == 1 else ()
     scores = [spec for spec in program.outputs if len(spec.shape) > 1 and all(size == 1 for size in spec.shape[2:])]
     if len(shape) not in (4, 5) or shape[-3] not in (3, -1) or not scores:
-        note = "it does not map one batch of RGB pictures to scores, so it is no classifier, and needs no card"
+        note = "it does not map RGB pictures, [N, 3, H, W], to scores, so it can only be served, timed and compared"
         return Draft({"format": CARD_FORMAT, "name": name, "classes": "none"}, tables, [note])
 
     names = [spec.name for spec in program.outputs]

@@ -82,8 +82,9 @@ def find_export(path: Path) -> Export | None:
 def program_folder(path: Path) -> Path | None:
     if path.is_file():
         return path.parent if _is_part_of_an_export(path) else None
-    if not path.is_dir():
-        return None
+    if not path.is_dir():  # Paddle's own functions name an export by the prefix of its files
+        programs = [Path(f"{path}{suffix}") for suffix in (".json", ".pdmodel")]
+        return path.parent if any(file.is_file() and _is_part_of_an_export(file) for file in programs) else None
     if _has_program(path):
         return path
     if versions := [folder for folder in path.iterdir() if folder.name.isdecimal() and _has_program(folder)]:

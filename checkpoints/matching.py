@@ -6,7 +6,7 @@ from checkpoints.architectures import architectures
 from checkpoints.blueprint import Blueprint, Names
 from checkpoints.checkpoint import Array, Checkpoint
 from checkpoints.errors import CheckpointError, some
-from checkpoints.recognition import Reading, Shapes, identify, is_optimizer_state, is_spare, recognise
+from checkpoints.recognition import Reading, Shapes, best_reading, identify, is_optimizer_state, is_spare, recognise
 from checkpoints.weights import Weights, fresh_head
 
 _FLOATS = ("float32", "float16", "bfloat16", "float64")
@@ -56,6 +56,14 @@ def _why_unrecognised(shapes: Shapes, named: bool, blueprint: Blueprint) -> str:
         return "holds only optimizer state: the weights are in another file"
     if not named and _starts_a_stream(list(shapes.values()), blueprint):
         return f"is cut short (it ends after {len(shapes)} of {blueprint.title}'s tensors)"
+    reading = best_reading(shapes, named, blueprint, any_head=False)
+    misfits = [name for name, key in reading.present.items() if shapes[key] != reading.shape(name)]
+    if named and misfits and len(reading.present) == len(reading.expected):
+        key = reading.present[misfits[0]]
+        return (
+            f"has the keys of {blueprint.title}, and {len(misfits)} of them in other sizes: {key} is "
+            f"{list(shapes[key])}, expected {list(reading.shape(misfits[0]))}; see the card's width or arguments"
+        )
     examples = some([f"{key} {list(shape)}" for key, shape in shapes.items()], 3) or "none"
     return (
         f"is a checkpoint of another network: {blueprint.title} has {len(blueprint.slots)} tensors, "

@@ -76,7 +76,7 @@ class Identity:
 
 def recognise(shapes: Shapes, named: bool, blueprint: Blueprint, any_head: bool = False) -> Reading | None:
     """The reading that explains most of a checkpoint, or None if it is of another network."""
-    best = _best_reading(shapes, named, blueprint, any_head)
+    best = best_reading(shapes, named, blueprint, any_head)
     wanted = len(best.expected) - (len(blueprint.head) if any_head else 0)
     others = _count_weights(shapes) - len(best.present)
     misfits = len(best.present) - best.fitting
@@ -99,7 +99,7 @@ def _identify(shapes: Shapes, named: bool) -> Identity | None:
         usual = _usual_blueprint(architecture, _ANY_CLASSES)
         if not len(usual.slots) / 2 <= count <= 1.5 * len(usual.slots):  # which spares most of the search
             continue
-        classes = _classes_in(shapes, _best_reading(shapes, named, usual, any_head=True))
+        classes = _classes_in(shapes, best_reading(shapes, named, usual, any_head=True))
         if reading := recognise(shapes, named, _usual_blueprint(architecture, classes)):
             found.append(Identity([architecture], classes, reading))
     if not found:
@@ -120,7 +120,7 @@ def _classes_in(shapes: Shapes, reading: Reading) -> int:
     return next((shape[0] for shape in head if len(shape) == 1), _ANY_CLASSES)
 
 
-def _best_reading(shapes: Shapes, named: bool, blueprint: Blueprint, any_head: bool) -> Reading:
+def best_reading(shapes: Shapes, named: bool, blueprint: Blueprint, any_head: bool) -> Reading:
     readings = [reading for variant in blueprint.variants() for reading in _readings(shapes, named, variant, any_head)]
     return max(readings, key=lambda reading: reading.quality)
 

@@ -117,9 +117,13 @@ def lively_mobilenet():
     paddle = import_paddle()
     paddle.seed(0)
     layer = paddle.vision.models.mobilenet_v3_small(scale=0.35, num_classes=len(CLASSES))
-    for norm in layer.sublayers():
-        if isinstance(norm, paddle.nn.BatchNorm2D):
-            norm._momentum = 0.0
-    layer(paddle.to_tensor(np.random.default_rng(0).standard_normal((16, 3, 32, 32), np.float32)))
+    norms = [each for each in layer.sublayers() if isinstance(each, paddle.nn.BatchNorm2D)]
+    for norm in norms:
+        norm._momentum = 0.0
+    random = np.random.default_rng(0)
+    tints = random.standard_normal((64, 3, 1, 1), np.float32)
+    layer(paddle.to_tensor(random.standard_normal((64, 3, 32, 32), np.float32) + tints))
+    for norm in norms:  # a tiny variance would blow up the rounding
+        norm._variance.set_value(norm._variance + 0.1 * norm._variance.mean())
     layer.eval()
     return layer

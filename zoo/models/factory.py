@@ -162,7 +162,10 @@ def _trial(layer: Any, card: Card) -> tuple[Array, str | None]:
                 hooks.callback(sublayer.register_forward_post_hook(lambda *_, path=path: ran.append(path)).remove)
         returned = layer(paddle.to_tensor(batch))
     if not isinstance(returned, paddle.Tensor):
-        raise CardError(f"{what} returns a {type(returned).__name__}, where a classifier returns one tensor")
+        raise CardError(
+            f"{what} returns a {type(returned).__name__}, where a classifier returns one tensor: "
+            "write a factory that wraps it in a layer which returns the scores alone"
+        )
     scores = returned.numpy()
     if scores.ndim < 2 or scores.size != len(batch) * scores.shape[1]:
         raise CardError(f"{what} returns {list(scores.shape)}, where a classifier returns [2, classes]")

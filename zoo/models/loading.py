@@ -29,6 +29,7 @@ def load(
     new_classes: int | None = None,
     seed: int = 0,
     device: str | None = None,
+    trust_code: bool = False,
     progress: Progress = silent,
 ) -> "ResNet | Any":
     """Build a card's model as a Paddle layer, with its weights, in evaluation mode.
@@ -42,6 +43,7 @@ def load(
         new_classes: Give the model a new classifier for so many classes. All else still loads strictly.
         seed: From which the new classifier is drawn.
         device: Such as "cpu" or "gpu:0". By default a GPU if there is one.
+        trust_code: Let the card's factory run, as `load_card` does.
         progress: Hears of the download.
 
     Returns:
@@ -53,7 +55,7 @@ def load(
         ZooError: The card or the device cannot be used, the weights cannot be fetched or do not fit the card's
             network, the model is an inference export, or `new_classes` is below 1.
     """
-    card = load_card(card)
+    card = load_card(card, trust_code=trust_code)
     if new_classes is not None and new_classes < 1:
         raise ZooError(f"new_classes must be at least 1, not {new_classes}")
     source = layer_source_of(card, "be loaded as one")

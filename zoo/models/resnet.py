@@ -5,7 +5,7 @@ for paddle.vision, `blocks[0].conv0.conv` for PaddleClas. Keys that spell no tre
 these that the network has.
 """
 
-import string
+from itertools import groupby
 from typing import Any
 
 import paddle
@@ -36,7 +36,7 @@ class ResidualBlock(nn.Layer):  # type: ignore[misc]
         for name in self.residual_names:
             y = getattr(self, name)(y)
         shortcut = getattr(self, self.shortcut_name)(x) if self.shortcut_name else x
-        return self.act(y + shortcut)
+        return self.relu(y + shortcut)
 
 
 class ResNet(Classifier):
@@ -103,18 +103,22 @@ class ResNet(Classifier):
         path = ".".join(common_parent(*map(self._convolution_path, block.residual)))
         layer = ResidualBlock()
         place(self, path, layer)
+        names = []
         for name, first in self._before_residual().items():
             layer.add_sublayer(name, first)
+            names.append(name)
         for unit in block.residual:
-            self._add_unit(unit, activated=unit is not block.residual[-1])
-        layer.residual_names = tuple(name for name, _ in layer.named_children())
+            added = self._add_unit(unit, activated=unit is not block.residual[-1])
+            names += [inner.removeprefix(f"{path}.").partition(".")[0] for inner in added]
+        layer.residual_names = tuple(name for name, _ in groupby(names))  # a container runs once for all that it holds
         if block.shortcut:
             self._add_unit(block.shortcut, activated=False)
             layer.shortcut_name = self._convolution_path(block.shortcut).split(".")[-2]
-        layer.act = self._activation()
+        layer.relu = self._activation()
         self.watched[path] = f"res{block.place}"
 
-    def _add_unit(self, unit: Unit, activated: bool) -> None:
+    def _add_unit(self, unit: Unit, activated: bool) -> list[str]:
+        """Returns the paths of its convolution, its batch norm and any activation."""
         convolution_path = self._convolution_path(unit)
         norm_path = self._paths[unit.tensor("scale")].removesuffix(".weight")
         if unit.pooled:
@@ -122,9 +126,11 @@ class ResNet(Classifier):
             place(self, beside(convolution_path, "pool"), pool)
         place(self, convolution_path, self._convolution(unit))
         place(self, norm_path, self._norm(unit))
-        if activated:
-            number = norm_path.removeprefix(norm_path.rstrip(string.digits))  # after bn1 comes act1
-            place(self, beside(norm_path, f"act{number}"), self._activation())
+        if not activated:
+            return [convolution_path, norm_path]
+        activation_path = beside(norm_path, "relu")  # in paddle.vision's tree, one for the whole block
+        place(self, activation_path, self._activation())
+        return [convolution_path, norm_path, activation_path]
 
     def _add_head(self) -> None:
         path = self._paths[FC_WEIGHT].removesuffix(".weight")

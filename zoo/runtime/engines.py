@@ -1,14 +1,17 @@
 """An engine: arrays in, arrays out. Runners, the backends of `zoo port` and the peers are all made of these."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
 from checkpoints.card import Card
 from checkpoints.checkpoint import Array
+from checkpoints.errors import ZooError
 from checkpoints.weights import Weights
 from serving.devices import CPU, Device
-from serving.errors import ServingError
+from serving.errors import ServingError, summary
 from serving.options import Options
 from serving.paddle_import import import_paddle
 from serving.predictor import Predictor
@@ -61,3 +64,14 @@ def reference_engine(card: Card, weights: Weights, device: Device) -> Engine:
         return exported_engine(card, weights, device, Options(onednn=False))
     with dynamic_graph():
         return eager_engine(source.layer(weights, device), device)
+
+
+@contextmanager
+def explaining_failures(card: Card, options: Options) -> Iterator[None]:
+    """Around a call of a predictor. A user's program, or the inputs that they gave it, may well be at fault."""
+    try:
+        yield
+    except Exception as error:  # Paddle maps its C++ errors to many built-in types
+        may_be_onednn = not card.network.built_in and options.onednn is None
+        remedy = "; if oneDNN is at fault, put onednn = false in its card's [network]" if may_be_onednn else ""
+        raise ZooError(f"Paddle fails on {card.name} ({summary(error)}){remedy}") from error

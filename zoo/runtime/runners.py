@@ -15,12 +15,18 @@ from checkpoints.errors import ZooError
 from checkpoints.weights import Weights
 from serving.client import Client, is_url
 from serving.devices import Device, core_count
-from serving.errors import summary
 from serving.paddle_import import import_paddle
 from serving.scores import INPUT, LOGITS, Scores, kind_of
 from zoo.core.modes import dynamic_graph, start_paddle, static_graph, use_threads
 from zoo.models.sources import LayerSource, layer_source_of, source_of
-from zoo.runtime.engines import Engine, eager_engine, exported_engine, predictor_engine, predictor_options
+from zoo.runtime.engines import (
+    Engine,
+    eager_engine,
+    explaining_failures,
+    exported_engine,
+    predictor_engine,
+    predictor_options,
+)
 
 LOCAL_RUNNERS = ("inference", "eager", "legacy", "pir")
 DEFAULT_RUNNER = "inference"
@@ -106,13 +112,13 @@ class StaticRunner(Runner):
         if (batch.shape, every_layer) not in self._programs:
             self._programs[batch.shape, every_layer] = self._build(batch.shape, every_layer)
         program, outputs = self._programs[batch.shape, every_layer]
-        with static_graph(self._scope, program):
+        with self._source.in_a_static_graph(), static_graph(self._scope, program):
             arrays = self._executor.run(program, {INPUT: np.ascontiguousarray(batch)}, list(outputs.values()))
         return dict(zip(outputs, arrays, strict=True))
 
     def _build(self, shape: tuple[int, ...], every_layer: bool) -> tuple[Any, dict[str, Any]]:
         program = self._paddle.static.Program()
-        with self._source.building_statically(), static_graph(self._scope, program):
+        with self._source.in_a_static_graph(), static_graph(self._scope, program):
             model = self._source.layer(self._weights, self._device)
             x = self._paddle.static.data(INPUT, list(shape), "float32")
             return program, dict(model.layers(x)) if every_layer else {LOGITS: model(x)}
@@ -129,12 +135,8 @@ class InferenceRunner(Runner):
         self.engine = exported_engine(card, weights, device, self._options)
 
     def __call__(self, batch: Array) -> Array:
-        try:
+        with explaining_failures(self._card, self._options):
             return super().__call__(batch)
-        except Exception as error:  # Paddle maps its C++ errors to many built-in types
-            may_be_onednn = self._device.is_cpu and not self._card.network.built_in and self._options.onednn is None
-            remedy = "; if oneDNN is at fault, put onednn = false in its card's [network]" if may_be_onednn else ""
-            raise ZooError(f"Paddle's predictor fails on {self._card.name} ({summary(error)}){remedy}") from error
 
     def layers(self, batch: Array) -> dict[str, Array]:
         with tempfile.TemporaryDirectory(prefix="zoo-export-") as folder:

@@ -53,7 +53,7 @@ class StaticStep:
         main = self._paddle.static.Program()
         startup = self._paddle.static.Program()
         with (
-            layer_source_of(card).building_statically(),
+            layer_source_of(card).in_a_static_graph(),
             static_graph(self._scope, main, startup),
             self._paddle.utils.unique_name.guard(),
         ):
@@ -130,7 +130,7 @@ class StaticStep:
         return Snapshot(weights, velocities, loss_scale, good_steps)
 
     def _run(self, program: Any, feed: dict[str, Any], fetches: list[Any]) -> list[Array]:
-        with static_graph(self._scope, self._paddle.static.Program()):
+        with layer_source_of(self._card).in_a_static_graph(), static_graph(self._scope, self._paddle.static.Program()):
             return list(self._executor.run(program, feed, fetches))
 
     def _tensor(self, variable: str) -> Any:

@@ -41,6 +41,9 @@ def build_for_training(card: Card, weights: Weights, recipe: TrainingRecipe, dev
     """The model in training mode, with the recipe's settings on its parameters."""
     source = layer_source_of(card)
     model = source.layer(weights, device, recipe.layout)
+    for parameter in model.parameters():
+        if not getattr(parameter, "trainable", True):  # in a static graph, setting the one does not set the other
+            parameter.stop_gradient = True
     slots = source.blueprint.holding(weights.tensors).slots
     for name, parameter in trainable_parameters(model).items():
         set_up_parameter(parameter, name, slots[name], recipe)

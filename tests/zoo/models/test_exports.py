@@ -89,6 +89,7 @@ def test_another_export_as_weights_must_have_the_same_classes(files):
 def test_only_a_file_of_the_export_stands_for_it():
     write_classifier_export("e")
     assert zoo.load_card("e/inference.pdiparams") == zoo.load_card("e/inference.yml") == zoo.load_card("e")
+    assert zoo.load_card("e/inference") == zoo.load_card("e")
     shutil.copy("e/inference.pdiparams", "e/best.pdiparams")
     shutil.copy("e/inference.yml", "e/deploy.yml")
     with pytest.raises(CardError, match="holds weights"):
@@ -202,5 +203,8 @@ def test_an_export_that_is_no_classifier_says_so_and_checks_its_inputs(photos):
     for file, why in (("short", "takes x, y"), ("flat", r"x is float64 \[3, 9, 9\]"), ("objects", "not a whole")):
         with pytest.raises(zoo.ZooError, match=why):
             zoo.tune("det", inputs=f"{file}.npz")
+    np.savez("small.npz", x=np.zeros((2, 3, 9, 9)), y=np.zeros((5, 2)))
+    with pytest.raises(zoo.ZooError, match="Paddle fails on det"):
+        zoo.tune("det", inputs="small.npz")
     with pytest.raises(zoo.ZooError, match="--inputs is for an export that is no classifier"):
         zoo.tune("resnet18.a1_in1k", inputs="flat.npz")

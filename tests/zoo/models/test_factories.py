@@ -144,6 +144,9 @@ def test_load_gives_the_factorys_own_layer_and_save_takes_it(paddle):
     factory = "paddle.vision.models:mobilenet_v3_small"
     path = write_factory_card("a.toml", factory, lively_mobilenet(), scale=0.35)  # the head follows the classes
     model = zoo.load(path)
+    path.with_name("b.toml").write_text(path.read_text().replace("0.35", "1.0"))
+    with pytest.raises(CheckpointError, match=r"in other sizes: conv.0.weight is \[8, 3, 3, 3\], expected \[16"):
+        zoo.load("b.toml")
     assert type(model) is paddle.vision.models.MobileNetV3Small
     zoo.save(model, "copy.pdparams")
     original = formats.read("a.pdparams").tensors
@@ -172,10 +175,14 @@ def test_training_gives_a_new_head_and_resumes_exactly():
 @pytest.mark.parametrize("mode", ["legacy", "pir"])
 def test_a_static_graph_trains_and_runs_it_as_eager_mode_does(mode):
     path, _ = write_own_factory("m", "net")
-    Path("m/net.py").write_text(Path("m/net.py").read_text().replace("Dropout(0.3)", "Identity()"))
+    Path("m/net.py").write_text(
+        Path("m/net.py").read_text().replace("Dropout(0.3)", "Identity()\n        self.body[0].bias.trainable = False")
+    )
     command = ["train", path, "--trust-code", "--data", three_classes(), "--steps", 3, "--batch-size", 4]
     losses = [zoo_json(*command, "--mode", each, "--out", each)["loss"] for each in ("eager", mode)]
     assert losses[1] == pytest.approx(losses[0], abs=1e-5)
+    first, last = (formats.read(file).tensors["body.0.bias"] for file in ("m/own.pdparams", f"{mode}/last.pdparams"))
+    assert np.array_equal(first, last)
     predict = ["predict", mode, "d/x/0.jpg", "--trust-code", "--runner"]
     eager, static = (zoo_json(*predict, each)[0]["top"][0]["probability"] for each in ("eager", mode))
     assert static == pytest.approx(eager, abs=1e-5)

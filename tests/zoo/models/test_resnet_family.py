@@ -153,6 +153,11 @@ def test_a_replaced_sublayer_runs_and_is_saved(paddle, tiny):
     before = model(batch).numpy()
     model.layer1[1].conv2 = paddle.nn.Conv2D(8, 8, 3, padding=1, bias_attr=False)
     assert not np.allclose(model(batch).numpy(), before)
+    for holder in (model, model.layer1[0]):
+        before = model(batch).numpy()
+        holder.relu = paddle.nn.GELU()
+        assert not np.allclose(model(batch).numpy(), before)
+    model = zoo.load(tiny)
     model.fc = paddle.nn.Linear(64, 3)
     assert model.state_dict()["fc_0.w_0"] is model.fc.weight
     zoo.save(model, "changed.pdparams")

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from checkpoints.progress import Progress
 from serving.client import Client
+from serving.options import Options
 from zoo.core.agreement import agreement
 from zoo.deployment.candidates import Candidate
 from zoo.jobs.tune.testbed import Testbed
 from zoo.jobs.validate import ValidationPlan, run_validation
-from zoo.runtime.engines import reference_engine
+from zoo.runtime.engines import explaining_failures, reference_engine
 from zoo.runtime.session import SessionOptions
 
 
@@ -30,7 +31,9 @@ class AccuracyCheck:
         self._accurate_precisions: set[str] = set()
         self._request = testbed.request
         self._output_names = testbed.output_names()
-        self._expected = reference_engine(self._card, testbed.weights, testbed.device)(*self._request.values())
+        reference = reference_engine(self._card, testbed.weights, testbed.device)
+        with explaining_failures(self._card, Options(onednn=False)):
+            self._expected = reference(*self._request.values())
 
     def objection(self, candidate: Candidate, url: str) -> str | None:
         """What is wrong with the candidate that is served at `url`, if anything."""

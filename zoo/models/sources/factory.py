@@ -97,7 +97,7 @@ class FactorySource(LayerSource):
             paddle.set_device(device)
         write_scores(folder, Scores(output=0, kind=self.blueprint.scores))
 
-    def building_statically(self) -> AbstractContextManager[None]:
+    def in_a_static_graph(self) -> AbstractContextManager[None]:
         _ = self.blueprint  # its trial is eager
         from zoo.models.factory_code import users_code
 

@@ -87,8 +87,8 @@ class LayerSource(ModelSource):
     def count_parameters(self, weights: Weights) -> int:
         return self.blueprint.holding(weights.tensors).parameter_count
 
-    def building_statically(self) -> AbstractContextManager[None]:
-        """To be entered before a static graph in which the layer is built and called."""
+    def in_a_static_graph(self) -> AbstractContextManager[None]:
+        """To be entered before a static graph in which the layer is built or run. It explains a user's failures."""
         return nullcontext()
 
     def layer(self, weights: Weights, device: Device, layout: str = "NCHW") -> "Classifier":
