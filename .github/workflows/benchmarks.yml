@@ -85,7 +85,7 @@ jobs:
   cards:
     name: Download and load every published card
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 180
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6

@@ -94,35 +94,34 @@ def _as_seen_from(target: Path | None, path: Path) -> Path:
 
 def _record(name: str | Path, target: Path | None, trust_code: bool, progress: Progress) -> WrittenCard:
     model = load_card(name, trust_code=trust_code)
-    own_file = None if isinstance(name, str) and name.lower() in card_names() else card_file(name)
-    source = model.source.path
-    if target is None and own_file is None:
-        if source is None or not source.is_dir():
-            raise ZooError(f"{name} has no card file that could take the known answer: name a new one with --out")
-        target = source / CARD_FILE
-    in_place = own_file is not None and (target is None or target.resolve() == own_file.resolve())
-    if not in_place:
-        _require_free(target)
+    is_built_in = isinstance(name, str) and name.lower() in card_names()
+    own_file = None if is_built_in else card_file(name)
+    if own_file and (target is None or target.resolve() == own_file.resolve()):
+        return _add_to_file(own_file, model, _known_answer(model, progress))
 
-    answer = _known_answer(model, progress)
-    notes = ["the model gives the known answer that the card has already"] if model.known_answer else []
-    if in_place:
-        assert own_file is not None
-        text, _ = decode(own_file.read_bytes(), own_file, None, CardError)
-        if model.known_answer is None:  # added at the end, so that the user's comments stay
-            text += "\n" + tomli_w.dumps({"known_answer": answer.model_dump(mode="json")})
-            write_text(own_file.resolve(), text)
-        return WrittenCard(text, own_file, [], notes)
-    assert target is not None
-    if source is not None:
-        model = model.model_copy(
-            update={"source": model.source.model_copy(update={"path": _as_seen_from(target, source)})}
-        )
+    if target is None:
+        if model.source.path is None or not model.source.path.is_dir():
+            raise ZooError(f"{name} has no card file that could take the known answer: name a new one with --out")
+        target = model.source.path / CARD_FILE
+    _require_free(target)
+    source = model.source
+    if source.path is not None:
+        source = source.model_copy(update={"path": _as_seen_from(target, source.path)})
+    recorded = model.model_copy(update={"source": source, "known_answer": _known_answer(model, progress)})
     # What an inference.yml says stays there alone, so that a change to it still counts.
-    from_config = ("classes", "recipe") if card_file(name) is None else ()
-    text = card_text(model.model_copy(update={"known_answer": answer}), without=from_config)
+    text = card_text(recorded, without=() if is_built_in or own_file else ("classes", "recipe"))
     write_text(target, text)
-    return WrittenCard(text, target, [], notes)
+    return WrittenCard(text, target, missing=[], notes=[])
+
+
+def _add_to_file(file: Path, model: Card, answer: KnownAnswer) -> WrittenCard:
+    """At the end, so that the user's comments stay."""
+    text, _ = decode(file.read_bytes(), file, None, CardError)
+    if model.known_answer:
+        return WrittenCard(text, file, missing=[], notes=["the model gives the known answer that the card has already"])
+    text += "\n" + tomli_w.dumps({"known_answer": answer.model_dump(mode="json")})
+    write_text(file.resolve(), text)
+    return WrittenCard(text, file, missing=[], notes=[])
 
 
 def _known_answer(model: Card, progress: Progress) -> KnownAnswer:

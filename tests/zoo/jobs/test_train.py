@@ -15,7 +15,6 @@ from PIL import Image
 import zoo
 from checkpoints import formats
 from checkpoints.architectures.resnet.schemes import PADDLECLAS
-from checkpoints.card import DEFAULT_CARD
 from tests.support import (
     ZOO,
     card_file,
@@ -219,7 +218,7 @@ def write_digits():
 def test_fine_tuning_the_real_weights_on_digits():
     write_digits()
     settings = {"size": 48, "steps": 120, "batch_size": 16, "clip_global_norm": 5, "flip": False, "min_area": 0.9}
-    result = zoo.train(DEFAULT_CARD, "train", "run", validation="val", settings=settings)
+    result = zoo.train("resnet18.a1_in1k", "train", "run", validation="val", settings=settings)
     print(result)
     assert result.top1_before < 0.25
     assert result.top1_after >= 0.9

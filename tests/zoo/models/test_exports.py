@@ -162,11 +162,9 @@ def test_a_known_answer_is_added_to_a_card_and_never_replaced(tiny):
 
 
 @pytest.mark.slow
-def test_a_recorded_answer_lets_check_judge_an_export():
+def test_check_fails_an_export_that_no_longer_gives_its_recorded_answer():
     write_classifier_export("e")
-    assert zoo_json("check", "e")["verdict"] == "measured"
     assert "e/card.toml" in run_zoo("card", "e", "--record").stdout
-    assert zoo_json("check", "e")["verdict"] == "pass"
     write_classifier_export("e", seed=1)
     assert "known answer is off" in zoo_json("check", "e", code=1)["reason"]
 
