@@ -2,13 +2,13 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from checkpoints.card import Card
+from checkpoints.blueprint import Slot
 from checkpoints.progress import Progress, Task
 from checkpoints.weights import Weights
 from serving.devices import Device
@@ -22,7 +22,7 @@ from zoo.training.metrics import StepMetrics, append_metrics, start_metrics
 from zoo.training.modes import open_step
 from zoo.training.recipe import MOST_STEPS
 from zoo.training.state import State, save_state
-from zoo.training.step import Snapshot, Step
+from zoo.training.step import Step
 
 CHECKPOINT_SECONDS = 120
 
@@ -120,8 +120,10 @@ class _Loop:
                 return self._with_advice(f"the loss was {loss} at step {done}")
             score_is_due = done == total or done % (self._options.score_every or total) == 0
             if due or score_is_due:
-                snapshot = self._shared_snapshot()
-                if not _are_finite(self.saved.card, snapshot.weights):
+                snapshot = self._step.snapshot()
+                slots = layer_source_of(self.saved.card).blueprint.holding(snapshot.weights.tensors).slots
+                self._share_statistics(snapshot.weights, slots)
+                if not _are_finite(snapshot.weights, slots):
                     return self._with_advice(f"the weights were not finite after step {done}")
                 state = replace(self.saved, step=done, snapshot=snapshot)
                 if self._options.score and score_is_due:
@@ -137,15 +139,12 @@ class _Loop:
             return done % self._options.checkpoint_every == 0
         return time.perf_counter() > self._saved_at + CHECKPOINT_SECONDS
 
-    def _shared_snapshot(self) -> Snapshot:
-        """Each process has batch norm statistics of its own, so the snapshot gets their mean."""
-        snapshot = self._step.snapshot()
-        tensors = snapshot.weights.tensors
-        slots = layer_source_of(self.saved.card).blueprint.holding(tensors).slots
+    def _share_statistics(self, weights: Weights, slots: Mapping[str, Slot]) -> None:
+        """Each process has batch norm statistics of its own, so the weights get their mean."""
+        tensors = weights.tensors
         statistics = [name for name, slot in slots.items() if slot.is_statistic]
         means = self._cluster.mean([tensors[name] for name in statistics])
         tensors.update(zip(statistics, means, strict=True))
-        return snapshot
 
     def _save(self, state: State) -> None:
         if self._cluster.is_first:
@@ -164,8 +163,7 @@ def _progress_task(metrics: StepMetrics) -> Task:
     return Task("Training", f"loss {metrics.loss:.3f}, {speed}")
 
 
-def _are_finite(card: Card, weights: Weights) -> bool:
+def _are_finite(weights: Weights, slots: Mapping[str, Slot]) -> bool:
     """Apart from buffers, which training leaves alone: a mask may hold infinities."""
-    slots = layer_source_of(card).blueprint.holding(weights.tensors).slots
     changing = [tensor for name, tensor in weights.tensors.items() if slots[name].role != "buffer"]
     return all(np.isfinite(tensor.astype(np.float32, copy=False)).all() for tensor in changing)

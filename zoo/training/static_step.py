@@ -42,6 +42,7 @@ class StaticStep:
             )
         self._paddle = import_paddle()
         self._card = card
+        self._source = layer_source_of(card)
         self._start = start
         self._recipe = recipe
         self._device = device
@@ -53,7 +54,7 @@ class StaticStep:
         main = self._paddle.static.Program()
         startup = self._paddle.static.Program()
         with (
-            layer_source_of(card).in_a_static_graph(),
+            self._source.in_a_static_graph(),
             static_graph(self._scope, main, startup),
             self._paddle.utils.unique_name.guard(),
         ):
@@ -130,7 +131,7 @@ class StaticStep:
         return Snapshot(weights, velocities, loss_scale, good_steps)
 
     def _run(self, program: Any, feed: dict[str, Any], fetches: list[Any]) -> list[Array]:
-        with layer_source_of(self._card).in_a_static_graph(), static_graph(self._scope, self._paddle.static.Program()):
+        with self._source.in_a_static_graph(), static_graph(self._scope, self._paddle.static.Program()):
             return list(self._executor.run(program, feed, fetches))
 
     def _tensor(self, variable: str) -> Any:

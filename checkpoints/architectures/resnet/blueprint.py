@@ -8,10 +8,8 @@ import numpy as np
 
 from checkpoints.architectures.resnet.schemes import MMACTION2, NVIDIA, SCHEMES, VD_SCHEMES
 from checkpoints.architectures.resnet.topology import FC_BIAS, FC_WEIGHT, NORM_ROLES, Topology
-from checkpoints.blueprint import Blueprint, Role, Scheme, Slot
+from checkpoints.blueprint import Blueprint, Scheme, Slot
 from checkpoints.checkpoint import Tensors
-
-_NORM_ROLES: tuple[Role, ...] = ("scale", "offset", "mean", "variance")
 
 
 @dataclass(frozen=True)
@@ -23,7 +21,7 @@ class ResNetBlueprint(Topology, Blueprint):
         slots = {}
         for unit in self.units:
             slots[unit.tensor("weights")] = Slot((unit.outputs, unit.inputs, unit.kernel, unit.kernel), "kernel")
-            slots |= {unit.tensor(role): Slot((unit.outputs,), role) for role in _NORM_ROLES}
+            slots |= {unit.tensor(role): Slot((unit.outputs,), role) for role in NORM_ROLES}
         slots[FC_WEIGHT] = Slot((self.features, self.classes), "matrix", in_head=True)
         slots[FC_BIAS] = Slot((self.classes,), "offset", in_head=True)
         return slots

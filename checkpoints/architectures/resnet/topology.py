@@ -5,10 +5,12 @@ from functools import cached_property
 from string import ascii_lowercase
 from typing import Literal
 
+from checkpoints.blueprint import Role
+
 RESNET50_STAGES = (3, 4, 6, 3)
 FC_WEIGHT = "fc_0.w_0"
 FC_BIAS = "fc_0.b_0"
-NORM_ROLES = ("scale", "offset", "mean", "variance")
+NORM_ROLES: tuple[Role, ...] = ("scale", "offset", "mean", "variance")
 _NUMBERED_STAGE = 2
 
 Branch = Literal["stem", "2a", "2b", "2c", "1"]
