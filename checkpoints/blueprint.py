@@ -77,6 +77,10 @@ class Blueprint(ABC):
         """Itself, and then the forms in which it is published with slightly other tensors."""
         return [self]
 
+    def is_found_under(self, scheme: Scheme) -> bool:
+        """Whether a file with that scheme's names can hold this form of the network."""
+        return True
+
     def from_scheme(self, tensors: Tensors, scheme: Scheme) -> Tensors:
         """The tensors of one of `scheme`'s files, laid out as Paddle computes with them."""
         return self._with_matrices_transposed(tensors) if scheme.torch else tensors
@@ -103,7 +107,8 @@ class Blueprint(ABC):
         return [name for name, slot in self.slots.items() if slot.in_head]
 
     def scheme(self, name: str) -> Scheme:
-        wanted = scheme_name(name)
+        spelling = name.lower().replace(".", "_").replace("-", "_")
+        wanted = _SCHEME_ALIASES.get(spelling, spelling)
         for scheme in self.schemes:
             if scheme.name == wanted:
                 return scheme
@@ -121,11 +126,6 @@ class Blueprint(ABC):
     def _with_matrices_transposed(self, tensors: Tensors) -> Tensors:
         matrices = [name for name in tensors if self.slots[name].role == "matrix"]
         return tensors | {name: tensors[name].T.copy() for name in matrices}
-
-
-def scheme_name(spelling: str) -> str:
-    name = spelling.lower().replace(".", "_").replace("-", "_")
-    return _SCHEME_ALIASES.get(name, name)
 
 
 @dataclass(frozen=True, kw_only=True)

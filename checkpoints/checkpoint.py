@@ -1,5 +1,6 @@
 """What a container holds, whatever its format and whichever network it belongs to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -16,6 +17,13 @@ class Spec:
     name: str
     shape: tuple[int, ...]
     dtype: str
+
+
+def shape_fits(shape: Sequence[int], declared: Sequence[int]) -> bool:
+    """A declared size of -1 takes any."""
+    if len(shape) != len(declared):
+        return False
+    return all(wanted < 0 or size == wanted for size, wanted in zip(shape, declared, strict=True))
 
 
 @dataclass(frozen=True)

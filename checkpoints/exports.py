@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from checkpoints.checkpoint import Checkpoint, Program
@@ -28,7 +29,7 @@ class Export:
     files: Files
     """The program, and all that lies beside it."""
 
-    @property
+    @cached_property
     def program(self) -> Program:
         with self.files[programs_in(self.files)[0]].reader() as reader:
             return read_program(reader)

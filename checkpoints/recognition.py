@@ -128,8 +128,9 @@ def best_reading(shapes: Shapes, named: bool, blueprint: Blueprint, any_head: bo
 def _readings(shapes: Shapes, named: bool, blueprint: Blueprint, any_head: bool) -> Iterator[Reading]:
     own_keys = {_WRAPPING.sub("", key): key for key in shapes} | {key: key for key in shapes}
     # Static graphs and exports are keyed by parameter name; state-dict keys go first, to win a tie.
-    candidates = [(scheme, scheme.keys) for scheme in blueprint.schemes]
-    candidates += [(scheme, scheme.parameter_names) for scheme in blueprint.schemes if scheme.parameter_names]
+    schemes = list(filter(blueprint.is_found_under, blueprint.schemes))
+    candidates = [(scheme, scheme.keys) for scheme in schemes]
+    candidates += [(scheme, scheme.parameter_names) for scheme in schemes if scheme.parameter_names]
     for scheme, naming in candidates:
         expected = naming(blueprint)
         if named:

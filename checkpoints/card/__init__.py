@@ -5,6 +5,7 @@ from checkpoints.card.files import DEFAULT_CARD as DEFAULT_CARD
 from checkpoints.card.files import FILL_IN as FILL_IN
 from checkpoints.card.files import card_file as card_file
 from checkpoints.card.files import card_names as card_names
+from checkpoints.card.files import card_of_export as card_of_export
 from checkpoints.card.files import card_text as card_text
 from checkpoints.card.files import load_card as load_card
 from checkpoints.card.files import name_after as name_after

@@ -80,7 +80,7 @@ def _find_card(name: str | Path) -> Card:
             raise CardError(f"{path} is no card: save it as inference.yml in its export's folder, and name the folder")
         return _read_card(file)
     if export := find_export(path):
-        return _card_of_export(export, read_inference_config(export))
+        return card_of_export(export, read_inference_config(export))
     if path.is_file():
         raise CardError(
             f"{path} holds weights, and is neither a card nor an export: name a card of its network and pass "
@@ -95,7 +95,7 @@ def _find_card(name: str | Path) -> Card:
     )
 
 
-def _card_of_export(export: Export, config: InferenceConfig) -> Card:
+def card_of_export(export: Export, config: InferenceConfig) -> Card:
     return Card(
         name=usable_name(config.name or name_after(export.path)),
         description="; ".join(config.gaps),

@@ -104,6 +104,17 @@ def test_all_that_is_wrong_is_reported_together():
     )
 
 
+@pytest.mark.parametrize("scheme", SCHEMES, ids=lambda scheme: scheme.name)
+def test_only_nvidias_stem_may_have_a_fourth_channel(scheme):
+    tensors = lively_weights(SMALL).renamed(SMALL, scheme).tensors
+    tensors[scheme.keys(SMALL)["conv1_weights"]] = np.ones((8, 4, 7, 7), np.float32)
+    if scheme.name == "nvidia":
+        assert match(Checkpoint("memory", tensors), "file", SMALL).tensors["conv1_weights"].shape == (8, 4, 7, 7)
+    else:
+        with pytest.raises(CheckpointError, match=r"is \[8, 4, 7, 7\], expected \[8, 3, 7, 7\]"):
+            match(Checkpoint("memory", tensors), "file", SMALL)
+
+
 def test_optimizer_state_is_set_aside_and_mentioned():
     tensors = lively_weights(SMALL).tensors | {"conv1_weights_velocity_0": np.ones(1), "learning_rate_0": np.ones(1)}
     assert "conv1_weights_velocity_0, learning_rate_0" in match(Checkpoint("memory", tensors), "file", SMALL).notes[0]

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from checkpoints.card import Card
-from checkpoints.checkpoint import Array, Program, Spec
+from checkpoints.checkpoint import Array, Program, Spec, shape_fits
 from checkpoints.errors import ZooError
 from checkpoints.exports import open_export
 from checkpoints.loading import fetch
@@ -101,8 +101,7 @@ def _read_arrays(file: Path) -> dict[str, Array]:
 def _as_input(array: object, spec: Spec, file: Path) -> Array:
     if not isinstance(array, np.ndarray) or not array.size:
         raise ZooError(f"{file}: {spec.name} is no array, or an empty one")
-    sizes_fit = all(wanted in (-1, size) for wanted, size in zip(spec.shape, array.shape, strict=False))
-    if array.ndim != len(spec.shape) or not sizes_fit or not np.can_cast(array.dtype, spec.dtype, "same_kind"):
+    if not shape_fits(array.shape, spec.shape) or not np.can_cast(array.dtype, spec.dtype, "same_kind"):
         raise ZooError(
             f"{file}: {spec.name} is {array.dtype.name} {list(array.shape)}, "
             f"and the program takes {spec.dtype} {list(spec.shape)}"

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from checkpoints.card import Card
-from checkpoints.checkpoint import Array
+from checkpoints.checkpoint import Array, shape_fits
 from checkpoints.errors import ZooError
 from checkpoints.weights import Weights
 from serving.client import Client, is_url
@@ -191,6 +191,4 @@ def _sample_shapes(tensors: list[dict[str, Any]], max_batch_size: int) -> list[l
 
 
 def _fits(served: list[list[int]], wanted: list[int]) -> bool:
-    if len(served) != 1 or len(served[0]) != len(wanted):
-        return False
-    return all(size in (-1, want) for size, want in zip(served[0], wanted, strict=True))
+    return len(served) == 1 and shape_fits(wanted, served[0])

@@ -37,6 +37,10 @@ class ResNetBlueprint(Topology, Blueprint):
             return [self, replace(self, projects_first=not self.projects_first)]
         return [self] if self.vd or self.channels > 3 else [self, replace(self, channels=4)]
 
+    def is_found_under(self, scheme: Scheme) -> bool:
+        """Only NVIDIA's fourth channel is padding. Another's holds data, such as depth, which a recipe cannot give."""
+        return self.channels == 3 or scheme is NVIDIA
+
     def from_scheme(self, tensors: Tensors, scheme: Scheme) -> Tensors:
         tensors = super().from_scheme(tensors, scheme)
         return reverse_shift(tensors, self) if scheme is MMACTION2 else tensors

@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 import zoo
 from checkpoints.progress import silent
 from tests.indexes import write_wheel
+from tests.own_models import save_export
 from tests.serving.models import write_double
 from tests.support import refusal, zoo_json
 from zoo.jobs.bisect.candidates import list_candidates
@@ -154,10 +156,13 @@ def test_no_version_is_blamed_where_bad_is_good_or_good_is_bad(history):
 
 
 @pytest.mark.slow
-def test_the_first_bad_version_is_named(history, tmp_path):
-    wheels, model = history
+def test_the_first_bad_version_is_named_on_the_given_inputs(history, tmp_path, paddle):
+    wheels, _ = history
+    model = save_export(paddle.nn.Linear(5, 3), "linear", (-1, -1))  # generated inputs would be too wide for it
+    np.save("given.npy", np.ones((2, 5)))
     for version in ("90.1.0", "90.4.0", "90.5.0"):
         (tmp_path / f"paddlepaddle-{version}-py3-none-any.whl").symlink_to(next(wheels.glob(f"*-{version}-*")))
-    result = zoo_json("bisect", "90.1.0", "90.5.0", "--index", tmp_path, "--model", model, code=1)
+    arguments = ["--index", tmp_path, "--model", model, "--inputs", "given.npy"]
+    result = zoo_json("bisect", "90.1.0", "90.5.0", *arguments, code=1)
     assert (result["verdict"], result["first_bad"], result["last_good"]) == ("no-go", "90.4.0", "90.1.0")
     assert [step["version"] for step in result["steps"]] == ["90.5.0", "90.1.0", "90.4.0"]

@@ -6,12 +6,15 @@ from pathlib import Path
 import pytest
 
 import zoo
-from serving.devices import Device
+from checkpoints.progress import silent
+from serving.devices import CPU, Device
 from serving.options import read_options
 from serving.repository import read_config
 from tests.serving.models import infer
 from zoo.deployment.candidates import Candidate
 from zoo.deployment.repository import model_config
+from zoo.jobs.tune import testbed
+from zoo.jobs.tune.accuracy import AccuracyCheck
 from zoo.models.sources import source_of
 from zoo.runtime.known_answer import noise
 
@@ -22,6 +25,26 @@ def test_a_tensorrt_candidate_is_a_configuration_that_the_backend_reads(tiny):
     engine = read_options(config)[0].tensorrt
     assert (engine.precision, engine.opt_shape) == ("trt_fp16", {"input": [8, 3, 32, 32]})
     assert config["instance_group"] == [{"count": 2, "kind": "KIND_GPU", "gpus": [1]}]
+
+
+def test_whichever_output_is_served_is_checked(tiny, tmp_path):
+    source = source_of(tiny)
+    config = model_config(tiny, source.load_weights())
+    config["output"] = [output for output in config["output"] if output["name"] == "probabilities"]
+    right = testbed.Testbed(
+        card=tiny,
+        weights=source.load_weights(),
+        device=CPU,
+        config=config,
+        concurrency=1,
+        dataset=None,
+        scratch=tmp_path,
+    )
+    other = replace(right, weights=source.fresh_weights(1))
+    candidate = right.default_candidate()
+    with right.serving(candidate) as served:
+        assert AccuracyCheck(right, None, tmp_path, silent).objection(candidate, served.url) is None
+        assert "probabilities is off" in AccuracyCheck(other, None, tmp_path, silent).objection(candidate, served.url)
 
 
 @pytest.mark.slow

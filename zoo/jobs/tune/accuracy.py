@@ -7,6 +7,7 @@ from pathlib import Path
 from checkpoints.progress import Progress
 from serving.client import Client
 from serving.options import Options
+from serving.scores import Scores
 from zoo.core.agreement import agreement
 from zoo.deployment.candidates import Candidate
 from zoo.jobs.tune.testbed import Testbed
@@ -30,10 +31,12 @@ class AccuracyCheck:
         self._baseline: Path | None = None
         self._accurate_precisions: set[str] = set()
         self._request = testbed.request
-        self._output_names = testbed.output_names()
         reference = reference_engine(self._card, testbed.weights, testbed.device)
         with explaining_failures(self._card, Options(onednn=False)):
-            self._expected = reference(*self._request.values())
+            outputs = reference(*self._request.values())
+        if self._card.is_classifier:  # its layers give the logits alone
+            outputs = Scores(0, "logits").both(outputs)
+        self._expected = {port.name: outputs[port.place] for port in testbed.served_outputs()}
 
     def objection(self, candidate: Candidate, url: str) -> str | None:
         """What is wrong with the candidate that is served at `url`, if anything."""
@@ -46,9 +49,9 @@ class AccuracyCheck:
     def _check_outputs(self, url: str) -> str | None:
         with closing(Client(url)) as client:
             served = client.infer(self._request)
-        for name, expected in zip(self._output_names, self._expected, strict=False):
-            # Triton gives a scalar a dimension. A configuration may leave an output out.
-            if name in served and not (compared := agreement(name, served[name].ravel(), expected.ravel())).passed:
+        for name, expected in self._expected.items():
+            compared = agreement(name, served[name].ravel(), expected.ravel())  # Triton gives a scalar a dimension
+            if not compared.passed:
                 return f"its output {name} is off by {compared.difference:.2g}"
         return None
 

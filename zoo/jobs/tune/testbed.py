@@ -15,7 +15,7 @@ from checkpoints.weights import Weights
 from serving.devices import Device, core_count
 from serving.programs import find_program, read_back
 from serving.repository import write_config
-from serving.signature import takes_batches
+from serving.signature import Port, bind, completed, takes_batches
 from zoo.bench.requests import RequestLoad, concurrent_requests
 from zoo.data.dataset import Dataset
 from zoo.data.loaders import open_loader
@@ -57,8 +57,10 @@ class Testbed:
     def takes_batches(self) -> bool:
         return takes_batches(self.config)
 
-    def output_names(self) -> list[str]:
-        return [spec.name for spec in find_program(self._program("float32")).program.outputs]
+    def served_outputs(self) -> list[Port]:
+        """A configuration may leave some of the program's out, and name others as another Paddle version does."""
+        program = find_program(self._program("float32")).program
+        return bind(completed(self.config, program), "output", program.outputs)
 
     def default_candidate(self) -> Candidate:
         batch_size = min(self.concurrency, self.config["max_batch_size"]) if self.takes_batches else 1

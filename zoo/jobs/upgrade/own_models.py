@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from checkpoints.card import Card, Source, name_after, usable_name
+from checkpoints.card import Card, card_of_export
 from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
 from checkpoints.exports import open_export
+from checkpoints.inference_config import InferenceConfig
 from checkpoints.loading import fetch
-from checkpoints.network import EXPORT, Network
 from serving.devices import find_device
 from serving.options import Options
 from serving.repository import CONFIG, model_folders, read_config, versions
@@ -41,19 +41,12 @@ def find_models(path: Path) -> list[OwnModel]:
         raise ZooError(f"the model {path} does not exist")
     folders = [path, *model_folders(path)] if path.is_dir() else []
     models = [folder for folder in folders if _is_paddle_model(folder) and versions(folder)]
-    exports = [open_export(each).path for each in models or [path]]
-    return [OwnModel(str(export), _card_of(export)) for export in exports]
+    exports = map(open_export, models or [path])
+    return [OwnModel(str(export.path), card_of_export(export, InferenceConfig())) for export in exports]
 
 
 def _is_paddle_model(folder: Path) -> bool:
     return (folder / CONFIG).is_file() and read_config(folder).get("backend") == "paddle"
-
-
-def _card_of(export: Path) -> Card:
-    source = Source(path=export.absolute())
-    return Card(
-        name=usable_name(name_after(export)), classes="none", source=source, network=Network(architecture=EXPORT)
-    )
 
 
 def own_model_agrees(pair: VersionPair, model: OwnModel) -> Iterator[Finding]:

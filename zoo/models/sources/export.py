@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from checkpoints.checkpoint import Program, Spec
+from checkpoints.checkpoint import Program, Spec, shape_fits
 from checkpoints.download import local_path
 from checkpoints.errors import CardError
 from checkpoints.exports import NAMES, Export, open_export, program_folder
@@ -132,7 +132,4 @@ def public_program(export: Export) -> Program:
 
 
 def _takes(spec: Spec, sample_shape: tuple[int, ...]) -> bool:
-    declared = spec.shape[1:]
-    if spec.dtype != "float32" or len(declared) != len(sample_shape):
-        return False
-    return all(size < 0 or size == wanted for size, wanted in zip(declared, sample_shape, strict=True))
+    return spec.dtype == "float32" and shape_fits(sample_shape, spec.shape[1:])
