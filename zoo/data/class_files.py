@@ -15,6 +15,7 @@ MAX_CLASS_FILE_BYTES = 8 << 20
 _NUMBER_THEN_NAME = re.compile(r'"?(\d{1,9})"?[\s,;:|]+(.+)')
 _NAME_THEN_NUMBER = re.compile(r'(.+?)[\s,;:|]+"?(\d{1,9})"?')
 _BACKGROUNDS = ("background", "dummy")
+_LEFTOVERS = ("none", "unknown", "other")
 _HEADINGS = ("class", "classes", "classname", "classnames", "label", "labels", "labelname", "name", "names", "category")
 
 
@@ -39,7 +40,8 @@ class ClassFile:
     @property
     def starts_with_the_background(self) -> bool:
         """As in data whose labels count from 1, because 0 is kept for "none of these"."""
-        return min(self.names) == 0 and without_case_or_spacing(self.first_name) in _BACKGROUNDS
+        usual = _BACKGROUNDS + _LEFTOVERS if self.is_numbered else _BACKGROUNDS  # "none, mild, severe" are three grades
+        return min(self.names) == 0 and without_case_or_spacing(self.first_name) in usual
 
     def without_heading(self, vocabulary: Vocabulary) -> "ClassFile":
         """A first row such as "name" is a heading, unless the model has a class of that name."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from checkpoints.classes import Classes
 from zoo.data.labels import Vocabulary, composed
-from zoo.data.layout import is_split
 from zoo.data.locate import stem
+from zoo.data.split_words import is_split
 from zoo.data.splits import imagenet_val_name
 
 

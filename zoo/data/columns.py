@@ -7,6 +7,7 @@ from pathlib import Path
 from zoo.data.cells import Row, is_class_id, is_media
 from zoo.data.locate import MediaFolder, stem
 from zoo.data.media import DataError
+from zoo.data.split_words import split_of
 
 # Where several columns name the same files, the earliest of these headings is taken.
 _FILE_HEADINGS = (
@@ -63,14 +64,14 @@ def chosen_columns(path: Path, header: Row | None, wanted: str) -> Columns:
     file, label = places
     if file == label:
         raise DataError(f"--columns {wanted} names one column twice")
-    return Columns(file=file, labels=[label], times=_time_columns(headings, file), split=_split_column(headings))
+    return Columns(file=file, labels=[label], times=_time_columns(headings, file), split=_split_column(headings, []))
 
 
 def columns_under(path: Path, header: Row, sample: list[Row], media: MediaFolder) -> Columns:
     """By their headings, and by which of them names real files."""
     headings = list(map(_plain, header))
     labelled = [column for column, heading in enumerate(headings) if heading in _LABEL_HEADINGS]
-    split = _split_column(headings)
+    split = _split_column(headings, sample)
     others = [column for column, heading in enumerate(headings) if heading and column not in (*labelled, split)]
     file = _file_column(path, header, others, sample, media)
     others.remove(file)
@@ -141,8 +142,13 @@ def _count_media(cells: list[str]) -> int:
     return sum(map(is_media, cells))
 
 
-def _split_column(headings: list[str]) -> int | None:
-    return next((headings.index(heading) for heading in _SPLIT_HEADINGS if heading in headings), None)
+def _split_column(headings: list[str], sample: list[Row]) -> int | None:
+    """One that names splits goes before one that is only called so, and holds folds or sources."""
+    columns = [headings.index(heading) for heading in _SPLIT_HEADINGS if heading in headings]
+    for column in columns:
+        if any(map(split_of, split_names(headings[column], _cells(sample, column)))):
+            return column
+    return columns[0] if columns else None
 
 
 def split_names(heading: str, cells: list[str]) -> list[str]:

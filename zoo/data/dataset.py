@@ -12,18 +12,17 @@ from checkpoints.card import Card, Split
 from checkpoints.checkpoint import Array
 from checkpoints.classes import Classes
 from checkpoints.errors import some
+from zoo.data.class_files import ClassFile
 from zoo.data.labels import Vocabulary
 from zoo.data.list_rows import without_names
 from zoo.data.locate import stem
-from zoo.data.media import DataError
-from zoo.data.numberings import MAY_COUNT_FROM_1, numbers_among
 from zoo.data.options import DataOptions
 from zoo.data.reading import Reading, ReadRow
 from zoo.data.rows import Rows
 from zoo.data.sources import read_rows
 from zoo.data.splits import published_split
 from zoo.data.tables import Table
-from zoo.data.translation import translate
+from zoo.data.translation import key_to_numbers, translate
 
 _ROWS_SHOWN = 5
 _NO_LABEL = ("-1", "na", "n/a", "#n/a", "nan", "null", "?")
@@ -39,6 +38,8 @@ class Dataset:
     split: Split | None = None
     reading: Reading | None = None
     """None for samples that are not the user's."""
+    key_to_numbers: ClassFile | None = None
+    """What this data says that each number means, if it does."""
 
     def __len__(self) -> int:
         return len(self.files)
@@ -58,46 +59,13 @@ class Dataset:
         chosen = np.sort(np.random.default_rng(0).choice(len(self), count, replace=False))
         notes = (*self.notes, f"a fixed random subset of {count:,} of the {len(self):,} samples")
         files = [self.files[index] for index in chosen]
-        return Dataset(self.root, files, self.labels[chosen], notes, reading=self.reading)
+        return replace(self, files=files, labels=self.labels[chosen], notes=notes, split=None)
 
 
-def read_data(options: DataOptions, card: Card) -> Dataset:
-    """The samples, labelled with the card's classes."""
-    dataset = _read(options, card.class_table, card.recipe.is_video)
+def read_data(options: DataOptions, card: Card, key: ClassFile | None = None) -> Dataset:
+    """The samples, labelled with the card's classes. `key` stands in for a class file that the data lacks."""
+    dataset = _read(options, card.class_table, card.recipe.is_video, key)
     return dataset.subset(options.limit or len(dataset))
-
-
-def read_held_out(options: DataOptions, card: Card, training: Dataset) -> Dataset:
-    """Held-out data, whose numbers must mean what those of the training data do."""
-    trained = training.reading
-    dataset = read_data(replace(options, default_class_file=trained.class_file if trained else None), card)
-    held_out = dataset.reading
-    if trained is None or held_out is None or held_out.numbering == "names":
-        return dataset
-    if trained.numbering == "names":
-        if options.numbering == "auto" and not held_out.class_file:
-            _refuse_unsure_numbers(held_out, card)
-    elif held_out.numbering != trained.numbering:
-        raise DataError(
-            f"the labels in {trained.source} are {trained.numbering}, and those in {held_out.source} read as "
-            f"{held_out.numbering}: pass --numbering {trained.numbering} to read both alike"
-        )
-    return dataset
-
-
-def _refuse_unsure_numbers(held_out: Reading, card: Card) -> None:
-    """Held-out numbers beside training labels that are names, and so do not show how they count."""
-    names = card.class_table.names
-    if len(numbers_among(names)) == len(names):
-        raise DataError(
-            f"the classes are called {some(names, 3)}, and the labels in {held_out.source} are not all among those: "
-            "label the held-out data as the training data is"
-        )
-    if MAY_COUNT_FROM_1 in held_out.notes:
-        raise DataError(
-            f"the labels in {held_out.source} may count from 0 or from 1, and the training data's are names: "
-            "pass --numbering zero-based or --numbering one-based"
-        )
 
 
 def read_dataset(
@@ -113,9 +81,11 @@ def read_dataset(
     return _read(DataOptions(data, labels, class_file, numbering), classes, video)
 
 
-def _read(options: DataOptions, classes: Classes, video: bool) -> Dataset:
+def _read(options: DataOptions, classes: Classes, video: bool, key: ClassFile | None = None) -> Dataset:
     vocabulary = Vocabulary(classes)
     rows = read_rows(options, vocabulary, video)
+    if key and not _has_a_class_file(rows, vocabulary, options.numbering):
+        rows = replace(rows, class_file=key)
     if rows.table and not rows.table.files and not classes.devkit_ids:
         raise without_names(rows.table)
     if rows.table and rows.table.middle:
@@ -142,14 +112,30 @@ def _read(options: DataOptions, classes: Classes, video: bool) -> Dataset:
         columns=rows.columns,
         encoding=rows.encoding,
         numbering=translation.numbering,
-        class_file=translation.class_file,
+        class_file=translation.class_file.path if translation.class_file else None,
         samples=len(files),
         missing=0 if rows.only_present else len(rows.missing),
         classes=len(np.unique(labels)),
         first_rows=[ReadRow(rows.files[row], rows.labels[0][row], index, classes.label(index)) for row, index in shown],
         notes=notes,
     )
-    return Dataset(rows.root.absolute(), files, labels, tuple(notes), published_split(files, labels.tolist()), reading)
+    return Dataset(
+        root=rows.root.absolute(),
+        files=files,
+        labels=labels,
+        notes=tuple(notes),
+        split=published_split(files, labels.tolist()),
+        reading=reading,
+        key_to_numbers=key_to_numbers(rows, translation, vocabulary),
+    )
+
+
+def _has_a_class_file(rows: Rows, vocabulary: Vocabulary, numbering: str) -> bool:
+    """Under --numbering, one that lies beside the data and names other classes is passed over."""
+    beside = rows.class_files_beside
+    if numbering != "auto":
+        beside = [each for each in beside if any(map(vocabulary.knows, each.names.values()))]
+    return bool(rows.class_file or beside)
 
 
 def _first_rows(rows: Rows, labels: Array) -> list[int]:

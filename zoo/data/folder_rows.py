@@ -1,15 +1,14 @@
 """The rows of a folder of class folders."""
 
-from collections import Counter
 from pathlib import Path
 
 from checkpoints.errors import some
 from zoo.data.labels import composed
-from zoo.data.layout import split_of, splits_for
 from zoo.data.locate import MediaFolder
 from zoo.data.media import DataError
 from zoo.data.options import Purpose
 from zoo.data.rows import Rows
+from zoo.data.split_words import Splits, splits_among, splits_for, with_the_unnamed
 from zoo.data.walking import LeftOut, sample_kind, walk_media
 
 
@@ -46,19 +45,43 @@ def rows_of_class_folders(media: MediaFolder, purpose: Purpose) -> Rows:
 
 def _within_class_folders(root: Path, files: list[str], purpose: Purpose) -> tuple[list[str], list[str]]:
     """The files to take, and notes, where the class folders have the same subfolders: splits, or the true classes."""
-    classes = {file.partition("/")[0] for file in files}
-    pairs = {(file.split("/")[0], file.split("/")[1]) for file in files if file.count("/") > 1}
-    classes_with = Counter(subfolder for _, subfolder in pairs)
-    subfolders = sorted(classes_with)
-    splits = [name for name in subfolders if split_of(name)]
-    if len(set(map(split_of, splits))) > 1 and any(2 * classes_with[name] > len(classes) for name in splits):
+    subfolders_of: dict[str, set[str]] = {}
+    for file in files:
+        subfolders_of.setdefault(file.partition("/")[0], set()).add(_subfolder(file))
+    subfolders = sorted(set().union(*subfolders_of.values()))
+    if splits := _splits_inside(root, subfolders_of):
         wanted = splits_for(purpose, splits)
         if not wanted:
             raise DataError(
-                f"the class folders in {root} have {some(splits)}, and none for {purpose}: name a list with --labels"
+                f"the class folders in {root} have {some(list(splits))}, and none for {purpose}: "
+                "name a list with --labels"
             )
-        kept = [file for file in files if file.count("/") > 1 and file.split("/")[1] in wanted]
-        return kept, [f"only each class's {some(wanted)} was read: {len(kept):,} of the {len(files):,} files"]
-    if 1 < len(subfolders) < len(pairs) == len(subfolders) * len(classes):
+        kept = [file for file in files if _subfolder(file) in wanted]
+        which = f"each class's {some(wanted)}" if any(wanted) else "what lies in the class folders themselves"
+        return kept, [f"only {which} was read: {len(kept):,} of the {len(files):,} files"]
+    are_alike = len(subfolders_of) > 1 and all(len(own) == len(subfolders) for own in subfolders_of.values())
+    if are_alike and len(subfolders) > 1 and all(subfolders):
         return files, [f"each class folder holds {some(subfolders, 3)}: if those are the classes, pass one as the data"]
     return files, []
+
+
+def _subfolder(file: str) -> str:
+    """Empty for a file that lies in its class's folder itself."""
+    _, *folders, _ = file.split("/")
+    return folders[0] if folders else ""
+
+
+def _splits_inside(root: Path, subfolders_of: dict[str, set[str]]) -> Splits:
+    """Empty unless each class is divided."""
+    subfolders = set().union(*subfolders_of.values())
+    splits = splits_among(sorted(subfolders))
+    undivided = [name for name, own in subfolders_of.items() if own.isdisjoint(splits)]
+    if len(set(splits.values())) < 2:
+        is_held_out_apart = not undivided and subfolders == {"", *splits} and "training" not in splits.values()
+        return with_the_unnamed(splits) if is_held_out_apart else {}
+    if undivided:
+        raise DataError(
+            f"some class folders in {root} have {some(list(splits))}, and {some(undivided, 3)} not: "
+            "divide them all, or name a list with --labels"
+        )
+    return with_the_unnamed(splits) if "" in subfolders else splits

@@ -1,6 +1,7 @@
 """Lists that are JSON: an array with an object for each sample, as Something-Something has."""
 
 import json
+import math
 import re
 from collections import Counter
 from pathlib import Path
@@ -21,7 +22,6 @@ from zoo.data.tables import Table, fill_under_header
 from zoo.data.text import TextFile
 
 _SAMPLE_ROWS = 200
-_CELL = (str, int, float)
 
 
 def is_json_list(file: TextFile) -> bool:
@@ -37,14 +37,13 @@ def parse_json_list(file: TextFile, media: MediaFolder, wanted_columns: str | No
     table = Table(file.path, lines=list(range(1, len(entries) + 1)), unit="entry")
     header = _usual_keys([entry for entry in entries if isinstance(entry, dict)])
     columns = _columns(file.path, header, entries, media, wanted_columns)
-    needed = [header[column] for column in (columns.file, *columns.labels, *columns.times)]
+    label_keys = [header[column] for column in columns.labels]
+    file_keys = [header[column] for column in (columns.file, *columns.times)]
     for place, entry in enumerate(entries):
-        for key in needed:
-            if not (isinstance(entry, dict) and isinstance(entry.get(key), _CELL)):
-                raise table.error(place, _fault_of(entry, key))
+        if fault := _fault_of(entry, file_keys, label_keys):
+            raise table.error(place, fault)
     fill_under_header(table, header, columns, (_cells(entry, header) for entry in entries))
 
-    label_keys = [header[column] for column in columns.labels]
     if label_keys == ["template"]:
         table.labels = [[label.replace("[", "").replace("]", "") for label in table.labels[0]]]
     elif not wanted_columns:
@@ -67,20 +66,40 @@ def _columns(path: Path, header: Row, entries: list[object], media: MediaFolder,
     return columns_under(path, header, sample, media)
 
 
-def _fault_of(entry: object, key: str) -> str:
-    if isinstance(entry, dict) and isinstance(entry.get(key), list):
-        return f"it has a list under {key!r}: a multi-label list has no top-1 accuracy"
-    return f"it has no text or number under {key!r}"
+def _fault_of(entry: object, file_keys: list[str], label_keys: list[str]) -> str | None:
+    """A label may be blank, as in a CSV file: its row may be of a split that is not read."""
+    if not isinstance(entry, dict):
+        return "it is no object"
+    for key in (*file_keys, *label_keys):
+        value = entry.get(key)
+        if isinstance(value, list):
+            return f"it has a list under {key!r}: a multi-label list has no top-1 accuracy"
+        if not _is_cell(value) and not (key in label_keys and _is_blank(value)):
+            return f"it has no text or number under {key!r}"
+    return None
+
+
+def _is_blank(value: object) -> bool:
+    """Pandas writes NaN where a value is missing."""
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def _is_cell(value: object) -> bool:
+    return isinstance(value, str | int | float) and not _is_blank(value)
 
 
 def _cells(entry: dict[str, object], header: Row) -> Row:
-    return [str(entry[key]) if isinstance(entry.get(key), _CELL) else "" for key in header]
+    return [str(entry[key]) if _is_cell(entry.get(key)) else "" for key in header]
 
 
 def _usual_keys(entries: list[dict[str, object]]) -> list[str]:
-    """Those under which at least half of the entries have text or a number, and any that names labels or splits."""
-    counts = Counter(key for entry in entries for key, value in entry.items() if isinstance(value, _CELL))
+    """Those under which at least half of the entries have text or a number, and any that names splits.
+
+    Where none of them names labels, a rarer key that does is added, so that no other is taken in its place.
+    """
+    counts = Counter(key for entry in entries for key, value in entry.items() if _is_cell(value))
     every_key = dict.fromkeys(key for entry in entries for key in entry)
-    return [
-        key for key in every_key if 2 * counts[key] >= len(entries) or is_label_heading(key) or is_split_heading(key)
-    ]
+    usual = {key for key in every_key if 2 * counts[key] >= len(entries) or is_split_heading(key)}
+    if not any(map(is_label_heading, usual)):
+        usual.update(filter(is_label_heading, every_key))
+    return [key for key in every_key if key in usual]

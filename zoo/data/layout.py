@@ -1,8 +1,7 @@
-"""What a data set's folder holds under usual names: its lists, the folders of its splits, and a class file."""
+"""What a data set's folder holds under usual names: its lists, its class folders, and a class file."""
 
 import re
 from pathlib import Path
-from typing import Literal
 
 from zoo.data.cells import MEDIA_SUFFIX
 from zoo.data.class_files import ClassFile, read_class_file
@@ -31,46 +30,7 @@ _CLASS_FILES = (
     *("classes.txt", "classes.csv", "classes.json", "classnames.txt", "class_names.txt", "class_names.json"),
     *("label_map.txt", "label_map.json", "class_to_idx.json", "class_indices.json", "classind.txt"),
 )
-Split = Literal["training", "validation", "test"]
-_SPLIT_WORDS: dict[Split, tuple[str, ...]] = {
-    "training": ("train", "training", "trainval"),
-    "validation": ("val", "valid", "validation", "validate", "dev", "eval", "evaluation"),
-    "test": ("test", "testing"),
-}
 _ROWS_TO_TRY = 200
-
-
-def is_split(name: str) -> bool:
-    """Whether it is nothing but a split's name."""
-    return any(name.lower() in usual for usual in _SPLIT_WORDS.values())
-
-
-def split_of(name: str) -> Split | None:
-    """The split that one of its words names, as in "seg_test". What is trained on, as "train_val" is, is no other."""
-    words = set(re.findall("[a-z]+", name.lower()))
-    return next((split for split, usual in _SPLIT_WORDS.items() if words.intersection(usual)), None)
-
-
-def splits_for(purpose: Purpose, names: list[str]) -> list[str]:
-    """Those of the splits that are meant for the purpose. A test split stands in where none is for validation."""
-    for split in ["training"] if purpose == "training" else ["validation", "test"]:
-        if found := [name for name in names if split_of(name) == split]:
-            return found
-    return []
-
-
-def split_folders(root: Path, video: bool) -> list[str]:
-    """The names of the folders in `root` that are splits, such as "train" or "seg_test".
-
-    A class may be called "train" or "test tube" too. So they count only if one holds class folders, or if their
-    names are nothing but a split's and are not alone among others.
-    """
-    folders = subfolders(root)
-    suspects = [name for name in folders if split_of(name)]
-    if any(_holds_class_folders(root / name, video) for name in suspects):
-        return suspects
-    splits = list(filter(is_split, suspects))
-    return splits if len(splits) > 1 or splits == folders else []
 
 
 def subfolders(root: Path) -> list[str]:
@@ -82,17 +42,12 @@ def wrapped_folder(root: Path, video: bool) -> Path | None:
     entries = [path for path in root.iterdir() if not is_hidden(path.name)]
     folders = [path for path in entries if path.is_dir()]
     has_samples = any(suffix(path.name) in sample_suffixes(video) for path in entries)
-    if (
-        len(folders) == 1
-        and not has_samples
-        and not folders[0].is_symlink()
-        and _holds_class_folders(folders[0], video)
-    ):
+    if len(folders) == 1 and not has_samples and not folders[0].is_symlink() and holds_class_folders(folders[0], video):
         return folders[0]
     return None
 
 
-def _holds_class_folders(folder: Path, video: bool) -> bool:
+def holds_class_folders(folder: Path, video: bool) -> bool:
     """Several folders of samples, and no sample beside them."""
     parents = set()
     for sample in walk_media(folder, video):

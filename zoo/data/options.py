@@ -27,8 +27,6 @@ class DataOptions:
     """The size of a fixed random subset."""
     purpose: Purpose = "validation"
     """Which part to take of data that holds both."""
-    default_class_file: Path | None = None
-    """For data that has none of its own."""
 
     def __post_init__(self) -> None:
         if self.limit is not None and self.limit < 1:

@@ -1,7 +1,6 @@
 """From the labels as a data set spells them to a model's classes, with all the evidence agreeing."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
@@ -20,7 +19,7 @@ class Translation:
     indices: Array
     """Each row's class."""
     numbering: str = "names"
-    class_file: Path | None = None
+    class_file: ClassFile | None = None
     """The one through which the numbers went."""
     notes: list[str] = field(default_factory=list)
 
@@ -46,6 +45,24 @@ def translate(rows: Rows, vocabulary: Vocabulary, numbering: str) -> Translation
             both = f"{columns[0][row]!r} and {column[row]!r}"
             raise rows.error_at(row, f"its label columns disagree, {both}: choose one with --columns")
     return first
+
+
+def key_to_numbers(rows: Rows, translation: Translation, vocabulary: Vocabulary) -> ClassFile | None:
+    """The class file that the labels went through. For names, their column of numbers or a file with them all."""
+    if translation.numbering != "names":
+        return translation.class_file
+    names = vocabulary.classes.names
+    for column in names_first(rows)[1:]:
+        indices = dict(zip(column, translation.indices.tolist(), strict=True))
+        values = numbers_among(indices)
+        if len(values) == len(indices) and len(set(indices.values())) == len(names):
+            return ClassFile(rows.source, dict(sorted((values[label], names[indices[label]]) for label in indices)))
+    used = set(np.unique(translation.indices).tolist())
+    for class_file in rows.class_files_beside:
+        known = filter(vocabulary.knows, class_file.names.values())
+        if used <= {index for name in known for index in vocabulary.candidates(name)}:
+            return class_file
+    return None
 
 
 def _translate_column(
@@ -75,7 +92,7 @@ def _translate_column(
                 read = numbers.read_as(numbering)
             index_of |= read.indices
             result.numbering = read.numbering
-            result.class_file = class_file.path if class_file else None
+            result.class_file = class_file
             result.notes += read.notes
     except LabelError as error:
         raise rows.error_at(labels.index(error.label), str(error)) from None

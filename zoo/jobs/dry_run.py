@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from checkpoints.card import Card, load_card
-from zoo.data.dataset import Dataset, read_data, read_held_out
+from zoo.data.dataset import Dataset, read_data
+from zoo.data.held_out import read_held_out
 from zoo.data.options import DataOptions
 from zoo.data.reading import Reading
 from zoo.training.recipe import TrainingRecipe, read_recipe

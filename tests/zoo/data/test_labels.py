@@ -10,30 +10,12 @@ import pytest
 import zoo
 from checkpoints.card import Card
 from checkpoints.classes import Classes, table
+from tests.labelled import labels_of, trained_on, write_list
 from tests.support import CLASSES, touch, untrained_card
 from zoo.data.dataset import read_data, read_dataset
 from zoo.data.media import DataError
 from zoo.data.options import DataOptions
 from zoo.data.splits import counted_samples, published_split
-
-
-def labels_of(data, classes=CLASSES, video=False, **options):
-    return read_data(DataOptions(data, **options), untrained_card(classes, video)).labels.tolist()
-
-
-def write_list(text, name="d/list.txt", encoding="utf-8"):
-    """A list, and an empty file for the first word of each row that has a suffix."""
-    path = Path(name)
-    files = [row.replace(",", " ").split()[0] for row in text.splitlines() if row.strip()]
-    touch(path, *(path.parent / file for file in files if "." in file))
-    path.write_text(text, encoding)
-    return path
-
-
-def trained_on(data, known=CLASSES, **options):
-    """The classes that training would have, and the first rows' indices."""
-    read = zoo.dry_run(untrained_card(known), data, training=True, **options)
-    return read.new_classes, [row.index for row in read.reading.first_rows]
 
 
 @pytest.fixture
@@ -136,29 +118,6 @@ def test_one_class_typed_in_two_ways_is_not_learnt_as_two():
     assert zoo.dry_run(untrained_card(), listing, classes="c.txt", training=True).new_classes == ["rose", "tulip"]
 
 
-def test_folders_of_splits():
-    touch("root/train/rose/a.jpg", "root/train/tulip/a.jpg", "root/Val/tulip/b.jpg", "root/test/rose/c.jpg")
-    read = zoo.dry_run(untrained_card(), "root", training=True, validation="root")
-    assert (read.reading.source, read.new_classes) == (Path("root/train"), ["rose", "tulip"])
-    assert [(row.file, row.index) for row in read.held_out_reading.first_rows] == [("tulip/b.jpg", 1)]
-    touch("vehicles/train/a.jpg", "vehicles/bus/a.jpg")
-    assert trained_on("vehicles")[0] == ["bus", "train"]
-
-
-@pytest.mark.parametrize(("train", "other"), [("train", "eval"), ("seg_train", "seg_test"), ("Train", "samples")])
-def test_splits_under_other_names(train, other):
-    touch(*(f"root/{split}/{name}/a.jpg" for split in (train, other) for name in ("rose", "tulip")))
-    assert trained_on("root") == (["rose", "tulip"], [0, 1])
-    assert zoo.dry_run(untrained_card(), "root", training=True).reading.source.name == train
-
-
-def test_folders_that_an_archive_wrapped():
-    touch(*(f"d/seg_{split}/seg_{split}/{name}/{split}.jpg" for split in ("train", "test") for name in ("bee", "cat")))
-    read = zoo.dry_run(untrained_card(), "d", training=True, validation="d")
-    assert [row.file for row in read.reading.first_rows] == ["bee/train.jpg", "cat/train.jpg"]
-    assert [row.file for row in read.held_out_reading.first_rows] == ["bee/test.jpg", "cat/test.jpg"]
-
-
 def test_a_json_list_with_a_key_that_only_some_entries_have():
     touch("d/a.jpg", "d/b.jpg")
     Path("d/l.json").write_text(
@@ -181,15 +140,7 @@ def test_a_json_list_has_splits_and_times_as_a_csv_has():
     assert labels_of("d/k.json", video=True) == [2, 1]
 
 
-def test_held_out_data_without_a_class_file_takes_that_of_the_training_data():
-    write_list("a.jpg 10\nb.jpg 20\nc.jpg 30\n", "d/train.txt")
-    Path("d/label.txt").write_text("10 cat\n20 bee\n30 ant\n")
-    validation = write_list("a.jpg 30\n", "e/v.txt")
-    read = zoo.dry_run(untrained_card(CLASSES[:3]), "d", training=True, validation=validation)
-    assert read.held_out_reading.first_rows[0].name == "ant"
-
-
-@pytest.mark.parametrize(("label", "why"), [(["ant"], "multi-label"), (None, "no text or number under 'label'")])
+@pytest.mark.parametrize(("label", "why"), [(["ant"], "multi-label"), (None, "the label is empty")])
 def test_a_json_list_never_takes_another_key_for_labels_that_it_cannot_read(label, why):
     touch("d/a.jpg")
     Path("d/l.json").write_text(json.dumps([{"file": "a.jpg", "label": label, "difficult": 0}]))
@@ -197,57 +148,20 @@ def test_a_json_list_never_takes_another_key_for_labels_that_it_cannot_read(labe
         labels_of("d/l.json")
 
 
-def test_a_split_that_few_json_entries_name():
-    entries = [{"file": f"{n}.jpg", "label": n % 2} | ({"split": "val"} if n >= 298 else {}) for n in range(300)]
-    touch(*(f"d/{entry['file']}" for entry in entries))
-    Path("d/l.json").write_text(json.dumps(entries))
-    assert labels_of("d/l.json") == [0, 1]
+@pytest.mark.parametrize("extra", [{"category": "insect"}, {"target": None}])
+def test_a_rare_json_key_is_no_second_label(extra):
+    touch("d/a.jpg", "d/b.jpg", "d/c.jpg")
+    entries = [{"file": f"{name}.jpg", "label": "bee"} for name in "abc"]
+    Path("d/l.json").write_text(json.dumps([entries[0] | extra, *entries[1:]]))
+    assert labels_of("d/l.json") == [1, 1, 1]
 
 
-@pytest.mark.parametrize(
-    ("headings", "training", "validation"),
-    [("is_valid", "0.0", "1.0"), ("dataset,split", "web,train", "web,val"), ("split", "train_set", "val_set")],
-)
-def test_other_ways_to_name_a_rows_split(headings, training, validation):
-    listing = write_list(f"file,label,{headings}\na.jpg,ant,{training}\nb.jpg,bee,{validation}\n", "d/all.csv")
-    assert (trained_on(listing)[1], labels_of(listing)) == ([0], [1])
-
-
-@pytest.mark.parametrize(
-    "files",
-    [
-        ["ant/train/a", "bee/train/a", "cat/train/a", "bee/val/b", "ant/cover", "ant/extra/c"],
-        ["ant/seg_train/a", "bee/seg_train/a", "cat/seg_train/a", "bee/seg_test/b"],
-        ["train_val/ant/a", "train_val/bee/a", "train_val/cat/a", "test/bee/b"],
-    ],
-)
-def test_no_file_is_both_trained_on_and_held_out(files):
-    touch(*(f"d/{file}.jpg" for file in files))
-    assert (trained_on("d")[1], labels_of("d")) == ([0, 1, 2], [1])
-
-
-def test_a_flat_test_folder_beside_a_training_one_is_no_class():
-    touch("d/train_images/x/a.jpg", "d/train_images/y/a.jpg", "d/test_images/a.jpg")
-    assert trained_on("d") == (["x", "y"], [0, 1])
-
-
-@pytest.mark.parametrize(
-    ("files", "why"),
-    [
-        (["bus/a", "car/a", "train/2019/a", "train/2020/a"], "may be the training split, or a class beside bus, car"),
-        (["x/val/a", "x/test/a", "y/val/a", "y/test/a"], "have test, val, and none for training"),
-    ],
-)
-def test_folders_that_do_not_say_what_to_train_on(files, why):
-    touch(*(f"d/{file}.jpg" for file in files))
-    with pytest.raises(DataError, match=why):
-        trained_on("d")
-
-
-def test_a_split_finds_the_class_file_above_it():
-    touch("d/seg_test/0/a.jpg", "d/seg_test/1/a.jpg", "d/seg_test/2/a.jpg")
-    Path("d/classes.txt").write_text("cat\nbee\nant\n")
-    assert labels_of("d/seg_test", CLASSES[:3]) == [2, 1, 0]
+def test_a_json_label_that_is_not_a_number_is_no_class():
+    touch("d/a.jpg", "d/b.jpg", "d/c.jpg")
+    labels = {"a.jpg": 0.0, "b.jpg": float("nan"), "c.jpg": 1.0}
+    Path("d/l.json").write_text(json.dumps([{"file": file, "label": label} for file, label in labels.items()]))
+    with pytest.raises(DataError, match="entry 2: the label is empty"):
+        trained_on("d/l.json")
 
 
 def test_a_first_class_called_none_is_a_class():
@@ -256,48 +170,14 @@ def test_a_first_class_called_none_is_a_class():
     assert labels_of(write_list("a.jpg 1\nb.jpg 2\n"), classes, class_file="c.txt", numbering="one-based") == [0, 1]
 
 
-@pytest.mark.parametrize(
-    ("training", "held_out", "why"),
-    [
-        ("file,label,class_name\na.jpg,1,x\nb.jpg,2,y\nc.jpg,3,z\n", "a.jpg 1\nb.jpg 2\n", "from 0 or from 1"),
-        ("a.jpg 0\nb.jpg 1\nc.jpg 2\n", "a.jpg 1\nb.jpg 2\nc.jpg 3\n", "not all among those"),
-    ],
-)
-def test_held_out_numbers_beside_training_names(training, held_out, why):
-    with pytest.raises(DataError, match=why):
-        trained_on(write_list(training), validation=write_list(held_out, "e/v.txt"))
-
-
-def test_splits_inside_the_class_folders():
-    touch("d/ant/train/a.jpg", "d/ant/train/b.jpg", "d/ant/val/c.jpg", "d/bee/train/a.jpg", "d/bee/val/b.jpg")
-    assert (trained_on("d")[1], labels_of("d")) == ([0, 0, 1], [0, 1])
-
-
-def test_a_test_list_beside_a_training_list_is_held_out():
-    write_list("ant/a.jpg 0\nbee/a.jpg 1\n", "d/train.txt")
-    assert "the files in train.txt are among these" in zoo.dry_run(untrained_card(), "d").reading.notes[0]
-    write_list("bee/b.jpg 1\n", "d/test.txt")
-    assert labels_of("d") == [1]
-
-
-def test_held_out_numbers_mean_what_those_of_the_training_data_do():
-    card = untrained_card(CLASSES[:3])
-    write_list("a.jpg 1\nb.jpg 2\nc.jpg 3\n", "d/train.txt")
-    write_list("d.jpg 1\ne.jpg 2\n", "d/val.txt")
-    with pytest.raises(DataError, match="--numbering one-based to read both alike"):
-        zoo.dry_run(card, "d", training=True, validation="d")
-    Path("d/label.txt").write_text("1 cat\n2 bee\n3 ant\n")
-    held_out = zoo.dry_run(card, "d", training=True, validation=write_list("a.jpg 1\n", "e/v.txt")).held_out_reading
-    assert held_out.first_rows[0].name == "cat"
-
-
 def test_numbered_folders_do_not_outweigh_exact_names():
     with pytest.raises(DataError, match="--numbering names"):
         labels_of(write_list("0/a.jpg 1\n1/c.jpg 2\n"), ("0", "1", "2"))
 
 
-def test_a_class_file_that_keeps_0_for_the_background():
-    Path("c.txt").write_text("0 background\n1 ant\n2 bee\n3 cat\n")
+@pytest.mark.parametrize("background", ["background", "unknown"])
+def test_a_class_file_that_keeps_0_for_the_background(background):
+    Path("c.txt").write_text(f"0 {background}\n1 ant\n2 bee\n3 cat\n")
     listing = write_list("a.jpg 2\nb.jpg 3\n")
     assert (
         labels_of(listing, class_file="c.txt")
@@ -336,24 +216,6 @@ def test_the_byte_that_ends_a_dos_file(text, encoding):
     touch("d/a.jpg")
     Path("d/list.txt").write_bytes(text.encode(encoding))
     assert labels_of("d/list.txt", ("x", "会")) == [1]
-
-
-def test_a_validation_list_is_trained_on_only_if_there_is_nothing_else():
-    write_list("a.jpg 0\nb.jpg 1\n", "d/val.txt")
-    assert trained_on("d") == (["0", "1"], [0, 1])
-    touch("d/more/c.jpg")
-    with pytest.raises(DataError, match="has a validation list, no training list"):
-        trained_on("d")
-
-
-def test_a_column_of_splits():
-    listing = write_list("file,label,split\na.jpg,ant,train\nb.jpg,bee,val\nc.jpg,cat,train\n")
-    assert trained_on(listing) == (None, [0, 2])
-    assert labels_of(listing) == [1]
-    assert labels_of(listing, columns="file,label") == [0, 1, 2]
-    assert labels_of(write_list("path,label,is_valid\na.jpg,ant,False\nb.jpg,bee,True\n")) == [1]
-    unknown = zoo.dry_run(untrained_card(), write_list("file,label,split\na.jpg,ant,0\nb.jpg,bee,1\n")).reading
-    assert unknown.notes == ["all rows were read for validation, and their splits are 0, 1"]
 
 
 @pytest.mark.parametrize("ending", [".heic", ".avif", ".dng"])

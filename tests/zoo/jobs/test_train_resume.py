@@ -96,6 +96,13 @@ def test_a_card_that_was_edited_stays(tiny, photos, edit):
         zoo.train(tiny, photos, "run", resume=True)
 
 
+def test_an_edited_card_of_the_best_checkpoint_stays_without_val(tiny, photos):
+    best = zoo.train(tiny, photos, "run", settings=SHORT, validation=photos).best_card
+    best.write_text(best.read_text() + "# mine\n")
+    with pytest.raises(zoo.ZooError, match=r"best\.toml would be replaced"):
+        zoo.train(tiny, photos, "run", resume=True)
+
+
 def test_a_name_that_no_card_can_have(tiny, photos):
     with pytest.raises(zoo.ZooError, match="--name takes up to 100 letters"):
         zoo.train(tiny, photos, "run", name="../birds")

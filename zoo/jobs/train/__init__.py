@@ -11,7 +11,8 @@ from checkpoints.progress import Progress, silent
 from serving.devices import Device, find_device, prepare_device
 from zoo.core.cluster import Cluster
 from zoo.core.limits import check_batch_fits, check_range
-from zoo.data.dataset import Dataset, read_data, read_held_out
+from zoo.data.dataset import Dataset, read_data
+from zoo.data.held_out import read_held_out
 from zoo.data.loaders import check_loader
 from zoo.data.options import DataOptions
 from zoo.jobs.train.held_out import HeldOut, usual_interval
@@ -181,7 +182,7 @@ def _stored_state(folder: Path, keeps_the_best: bool) -> State | None:
         if path.exists() or path.is_symlink():
             raise foreign(path)
     if stored:
-        cards = {CARD: WEIGHTS, BEST_CARD: BEST_WEIGHTS} if keeps_the_best else {CARD: WEIGHTS}
+        cards = {CARD: WEIGHTS, BEST_CARD: BEST_WEIGHTS} if keeps_the_best or stored.scores else {CARD: WEIGHTS}
         for name, weights in cards.items():
             if (folder / name).is_file() and _was_edited(folder / name, stored.card, weights):
                 raise foreign(folder / name)

@@ -1,0 +1,64 @@
+"""Which names are those of splits. One rule serves folders, the folders inside classes, and a list's column."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+from zoo.data.options import Purpose
+
+Split = Literal["training", "validation", "test"]
+Splits = Mapping[str, Split]
+"""By the name that each goes by."""
+
+_WORDS: dict[Split, tuple[str, ...]] = {
+    "training": ("train", "training", "trainval"),
+    "validation": ("val", "valid", "validation", "validate", "dev", "eval", "evaluation", "holdout"),
+    "test": ("test", "testing"),
+}
+_SPLIT_OF_WORD = {word: split for split, words in _WORDS.items() for word in words}
+_EMPTY_WORDS = re.compile(r"(?:(?:data)?set|data|images|imgs|videos|split)$")
+
+
+def is_split(name: str) -> bool:
+    """Whether it is nothing but a split's word."""
+    return name.lower() in _SPLIT_OF_WORD
+
+
+def split_of(name: str) -> Split | None:
+    """The split that one of its words names, as in "seg_test". What is trained on, as "train_val" is, is no other."""
+    named = {_SPLIT_OF_WORD.get(word) for word in _words(name)}
+    return next((split for split in _WORDS if split in named), None)
+
+
+def splits_among(names: Iterable[str]) -> dict[str, Split]:
+    """Those that say nothing else, as "val" and "TrainSet", and those that differ only in their split's word.
+
+    So "seg_train" and "seg_test" are splits, while "bullet_train" and "test_tube" are not.
+    """
+    suspects = {name: split for name in names if (split := split_of(name))}
+    splits_by_rest: dict[tuple[str, ...], set[Split]] = {}
+    for name, split in suspects.items():
+        splits_by_rest.setdefault(_rest(name), set()).add(split)
+    return {name: split for name, split in suspects.items() if not _rest(name) or len(splits_by_rest[_rest(name)]) > 1}
+
+
+def splits_for(purpose: Purpose, splits: Splits) -> list[str]:
+    """The names of those that are meant. A test split stands in where none is for validation."""
+    for wanted in ["training"] if purpose == "training" else ["validation", "test"]:
+        if found := [name for name, split in splits.items() if split == wanted]:
+            return found
+    return []
+
+
+def with_the_unnamed(splits: Splits) -> Splits:
+    """Where only what is held out has a name, the rest is for training. Its name is the empty one."""
+    return splits if "training" in splits.values() else {**splits, "": "training"}
+
+
+def _words(name: str) -> list[str]:
+    words = (_EMPTY_WORDS.sub("", word) for word in re.findall(r"[^\W\d_]+|\d+", name.lower()))
+    return list(filter(None, words))
+
+
+def _rest(name: str) -> tuple[str, ...]:
+    return tuple(word for word in _words(name) if word not in _SPLIT_OF_WORD)
