@@ -55,6 +55,10 @@ class Scheme:
     def torch(self) -> bool:
         return self.parameter_names is None
 
+    def is_called(self, name: str) -> bool:
+        spelling = name.lower().replace(".", "_").replace("-", "_")
+        return self.name == _SCHEME_ALIASES.get(spelling, spelling)
+
 
 class Blueprint(ABC):
     """All that loading, converting and training need to know of a network, without a framework."""
@@ -80,6 +84,14 @@ class Blueprint(ABC):
     def is_found_under(self, scheme: Scheme) -> bool:
         """Whether a file with that scheme's names can hold this form of the network."""
         return True
+
+    def as_published_by(self, scheme_name: str | None) -> "Blueprint":
+        """The variant that this publisher's code builds by default."""
+        return self
+
+    def notes_under(self, scheme: Scheme) -> list[str]:
+        """What is unusual about this form of the network under that scheme's names."""
+        return []
 
     def from_scheme(self, tensors: Tensors, scheme: Scheme) -> Tensors:
         """The tensors of one of `scheme`'s files, laid out as Paddle computes with them."""
@@ -107,10 +119,8 @@ class Blueprint(ABC):
         return [name for name, slot in self.slots.items() if slot.in_head]
 
     def scheme(self, name: str) -> Scheme:
-        spelling = name.lower().replace(".", "_").replace("-", "_")
-        wanted = _SCHEME_ALIASES.get(spelling, spelling)
         for scheme in self.schemes:
-            if scheme.name == wanted:
+            if scheme.is_called(name):
                 return scheme
         names = ", ".join(scheme.name for scheme in self.schemes)
         raise CheckpointError(f"unknown naming scheme {name!r} for {self.title}; there are {names}")

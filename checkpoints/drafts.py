@@ -30,6 +30,8 @@ _PICTURE_HINTS = {
     "std": "for ImageNet [0.229, 0.224, 0.225]",
 }
 _CLIP_HINTS = {"frames": "of each clip, such as 8", "sampling": '"paddlevideo" or "fluid"'}
+_SHIFT_HINT = "true for TSM and PP-TSM, false for TSN, whose tensors are the same (PP-TSN needs a factory or an export)"
+_FEATURE_SCALE_HINT = "1, or 0.5 if it was trained with fluid's default dropout of 0.5, which scales at inference"
 
 
 @dataclass(frozen=True)
@@ -119,9 +121,15 @@ def _draft_for_built_in(identity: Identity, path: Path, source: Path) -> Draft:
         candidates = [each for each in candidates if each.video == scheme.made_for_video] or candidates
     names = " or ".join(f'"{each.name}"' for each in candidates)
     architecture = candidates[0].name if len(candidates) == 1 else Unknown(f"{names}, which have the same tensors")
+    network: Keys = {"architecture": architecture}
+    if for_video := [each for each in candidates if each.video]:
+        only = "" if for_video == candidates else "for an image network remove this line; "
+        network["shift"] = Unknown(only + _SHIFT_HINT)
+        if scheme.name == "fluid":
+            network["feature_scale"] = Unknown(only + _FEATURE_SCALE_HINT)
     tables: dict[str, Keys] = {
         "source": {"path": str(source)},
-        "network": {"architecture": architecture},
+        "network": network,
         "recipe": _unknown_recipe(is_video=all(each.video for each in candidates)),
     }
     name = usable_name(name_after(path))

@@ -1,5 +1,6 @@
 """From a card to its checked weights."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -51,7 +52,14 @@ def load_weights(
     card = load_card(card)
     path = fetch(card, progress=progress) if weights is None else Path(weights)
     blueprint = with_classes(card, new_classes).topology
-    return match(formats.read(path), str(path), blueprint, new_head_seed=seed if new_classes else None)
+    weights_found = match(formats.read(path), str(path), blueprint, new_head_seed=seed if new_classes else None)
+    if blueprint.scheme(weights_found.scheme).made_for_video and not card.recipe.is_video:
+        note = (
+            f"{path} has the names of {weights_found.scheme}, a toolkit for video, and {card.name} runs it on single "
+            "pictures: the weights of a video network need a video card"
+        )
+        return replace(weights_found, notes=(*weights_found.notes, note))
+    return weights_found
 
 
 def with_classes(card: Card, count: int | None) -> Card:

@@ -29,7 +29,9 @@ def match(checkpoint: Checkpoint, origin: str, blueprint: Blueprint, *, new_head
         raise CheckpointError(f"{origin} {_why_unrecognised(checkpoint.shapes, checkpoint.named, blueprint)}")
     exempt = blueprint.head if new_head else []
     if problems := _problems(checkpoint, reading, exempt):
-        if any(architecture.title == blueprint.title for architecture in architectures().values()):
+        # A factory's layer may be a near copy of a built-in network, and its card must not be sent there.
+        is_built_in = any(architecture.title == blueprint.title for architecture in architectures().values())
+        if is_built_in:
             _refuse_a_relative(checkpoint, origin, blueprint)
         names = f"{blueprint.title} ({reading.scheme.name} names)"
         raise CheckpointError(f"{origin} does not fit {names}: {'; '.join(problems)}")
@@ -76,6 +78,7 @@ def _canonical_weights(checkpoint: Checkpoint, reading: Reading, new_head_seed: 
     blueprint = reading.blueprint
     aside = [*checkpoint.set_aside, *filter(is_optimizer_state, checkpoint.tensors)]
     notes = [f"set aside as optimizer state or other non-weights: {some(aside, 3)}"] if aside else []
+    notes += blueprint.notes_under(reading.scheme)
     head = {}
     if new_head_seed is not None:
         head = fresh_head(blueprint, new_head_seed)

@@ -131,4 +131,5 @@ class Card(Record):
             raise CardError(
                 f"the network of {self.name} is not built in: its architecture is {self.network.architecture}"
             )
-        return self.network.built_in.blueprint(len(self.class_table), self.network.stages, self.network.width)
+        blueprint = self.network.built_in.blueprint(len(self.class_table), self.network.stages, self.network.width)
+        return blueprint.as_published_by(self.scheme)

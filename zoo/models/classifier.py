@@ -35,7 +35,8 @@ class Classifier(paddle.nn.Layer):  # type: ignore[misc]
         """The sublayers that `layers` shows: the name of each, by its path."""
         self._origin = replace(weights, tensors={})
         self._stored_types = {name: tensor.dtype for name, tensor in weights.tensors.items()}
-        self._norm_is_frozen = False
+        self._norm_settings: dict[str, bool | None] | None = None
+        """While batch norm is frozen, each layer's own setting by its path."""
         self._scope: Any = None
         # PIR values dangle once their program is freed.
         self._program = None if paddle.in_dynamic_mode() else paddle.static.default_main_program()
@@ -75,15 +76,17 @@ class Classifier(paddle.nn.Layer):  # type: ignore[misc]
     @property
     def freeze_norm(self) -> bool:
         """Whether batch norm uses its stored statistics in training too."""
-        return self._norm_is_frozen
+        return self._norm_settings is not None
 
     @freeze_norm.setter
     def freeze_norm(self, frozen: bool) -> None:
-        if frozen != self._norm_is_frozen:
-            for layer in self.sublayers():
-                if hasattr(layer, "_use_global_stats"):
-                    layer._use_global_stats = frozen
-        self._norm_is_frozen = frozen
+        if frozen == self.freeze_norm:
+            return
+        norms = {path: layer for path, layer in self.named_sublayers() if hasattr(layer, "_use_global_stats")}
+        own_settings = self._norm_settings or {}
+        self._norm_settings = {path: layer._use_global_stats for path, layer in norms.items()} if frozen else None
+        for path, layer in norms.items():
+            layer._use_global_stats = frozen or own_settings.get(path)
 
     @property
     def tensors(self) -> dict[str, Tensor]:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,8 +36,8 @@ class FactoryBlueprint(Blueprint):
     head_path: str | None
     """That of the last layer with parameters, if it is a linear layer or a convolution that gives the scores."""
     scores: Kind
-    training_scores: Kind | None
-    """Many layers add their softmax only in evaluation. None if training mode gives no one tensor of scores."""
+    training_scores: Kind | CardError
+    """Many layers add their softmax only in evaluation. An error if training mode fails, which only training minds."""
 
     @property
     def slots(self) -> dict[str, Slot]:
@@ -75,8 +75,8 @@ class FactoryClassifier(Classifier):
 
     def forward(self, x: Tensor, keep: Tensor | None = None) -> Tensor:
         kind = self._blueprint.training_scores if self.training else self._blueprint.scores
-        if kind is None:
-            raise CardError(f"in training mode, the layer of {self._blueprint.title} gives no one tensor of scores")
+        if isinstance(kind, CardError):
+            raise CardError(f"in training mode, {kind}")
         scores = self.network(x)
         if len(scores.shape) > 2:
             scores = scores.flatten(1)
@@ -143,12 +143,14 @@ def try_factory(card: Card) -> FactoryBlueprint:
     )
 
 
-def _kind_in_training(layer: Any, card: Card) -> Kind | None:
+def _kind_in_training(layer: Any, card: Card) -> Kind | CardError:
     layer.train()
-    with suppress(CardError), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return kind_of(_trial(layer, card)[0])
-    return None
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return kind_of(_trial(layer, card)[0])
+    except CardError as error:
+        return CardError(str(error))  # without the traceback, which holds the layer
 
 
 def _trial(layer: Any, card: Card) -> tuple[Array, str | None]:

@@ -21,6 +21,7 @@ from zoo.models.building import beside, common_parent, named_layer, place
 from zoo.models.classifier import Classifier, Tensor
 
 _NORM_TENSORS = {"weight": "scale", "bias": "offset", "_mean": "mean", "_variance": "variance"}
+_SHORTCUT_NAMES = ("downsample", "short")
 
 
 class ResidualBlock(nn.Layer):  # type: ignore[misc]
@@ -29,14 +30,15 @@ class ResidualBlock(nn.Layer):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.residual_names: tuple[str, ...] = ()
-        self.shortcut_name: str | None = None
 
     def forward(self, x: Tensor) -> Tensor:
         y = x
         for name in self.residual_names:
             y = getattr(self, name)(y)
-        shortcut = getattr(self, self.shortcut_name)(x) if self.shortcut_name else x
-        return self.relu(y + shortcut)
+        for name in _SHORTCUT_NAMES:
+            if getattr(self, name, None) is not None:
+                x = getattr(self, name)(x)
+        return self.relu(y + x)
 
 
 class ResNet(Classifier):
@@ -103,19 +105,22 @@ class ResNet(Classifier):
         path = ".".join(common_parent(*map(self._convolution_path, block.residual)))
         layer = ResidualBlock()
         place(self, path, layer)
-        names = []
-        for name, first in self._before_residual().items():
-            layer.add_sublayer(name, first)
-            names.append(name)
-        for unit in block.residual:
-            added = self._add_unit(unit, activated=unit is not block.residual[-1])
-            names += [inner.removeprefix(f"{path}.").partition(".")[0] for inner in added]
-        layer.residual_names = tuple(name for name, _ in groupby(names))  # a container runs once for all that it holds
+        leading = self._before_residual()
+        for name, sublayer in leading.items():
+            layer.add_sublayer(name, sublayer)
+        layer.residual_names = (*leading, *self._add_residual(block, path))
         if block.shortcut:
             self._add_unit(block.shortcut, activated=False)
-            layer.shortcut_name = self._convolution_path(block.shortcut).split(".")[-2]
         layer.relu = self._activation()
         self.watched[path] = f"res{block.place}"
+
+    def _add_residual(self, block: Block, block_path: str) -> list[str]:
+        """Returns the names of the block's children that run the branch, in order."""
+        paths = []
+        for unit in block.residual:
+            paths += self._add_unit(unit, activated=unit is not block.residual[-1])
+        children = [path.removeprefix(f"{block_path}.").partition(".")[0] for path in paths]
+        return [name for name, _ in groupby(children)]  # a container runs once for all that it holds
 
     def _add_unit(self, unit: Unit, activated: bool) -> list[str]:
         """Returns the paths of its convolution, its batch norm and any activation."""

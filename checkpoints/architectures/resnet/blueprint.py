@@ -6,10 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from checkpoints.architectures.resnet.schemes import MMACTION2, NVIDIA, SCHEMES, VD_SCHEMES
+from checkpoints.architectures.resnet.schemes import (
+    MMACTION2,
+    NVIDIA,
+    SCHEMES,
+    VD_SCHEMES,
+    WITH_FIRST_SHORTCUT,
+    WITHOUT_FIRST_SHORTCUT,
+)
 from checkpoints.architectures.resnet.topology import FC_BIAS, FC_WEIGHT, NORM_ROLES, Topology
 from checkpoints.blueprint import Blueprint, Scheme, Slot
 from checkpoints.checkpoint import Tensors
+from checkpoints.errors import CheckpointError
 
 
 @dataclass(frozen=True)
@@ -38,14 +46,33 @@ class ResNetBlueprint(Topology, Blueprint):
         return [self] if self.vd or self.channels > 3 else [self, replace(self, channels=4)]
 
     def is_found_under(self, scheme: Scheme) -> bool:
-        """Only NVIDIA's fourth channel is padding. Another's holds data, such as depth, which a recipe cannot give."""
-        return self.channels == 3 or scheme is NVIDIA
+        if self.channels > 3:  # only NVIDIA's is padding; another's holds data, such as depth, which no recipe gives
+            return scheme is NVIDIA
+        return not (self.projects_first and scheme in WITHOUT_FIRST_SHORTCUT)
+
+    def as_published_by(self, scheme_name: str | None) -> "ResNetBlueprint":
+        if self.bottleneck or not any(scheme.is_called(scheme_name or "") for scheme in WITH_FIRST_SHORTCUT):
+            return self
+        return replace(self, projects_first=True)
+
+    def notes_under(self, scheme: Scheme) -> list[str]:
+        if self.bottleneck or self.projects_first or scheme not in WITH_FIRST_SHORTCUT:
+            return []
+        return [
+            f"the first block has no convolution as its shortcut, though {scheme.name}'s {self.title} has one by "
+            "default: either its tensors were lost, or the network is that of use_first_short_conv=False"
+        ]
 
     def from_scheme(self, tensors: Tensors, scheme: Scheme) -> Tensors:
         tensors = super().from_scheme(tensors, scheme)
         return reverse_shift(tensors, self) if scheme is MMACTION2 else tensors
 
     def to_scheme(self, tensors: Tensors, scheme: Scheme) -> Tensors:
+        if self.projects_first and scheme in WITHOUT_FIRST_SHORTCUT:
+            raise CheckpointError(
+                f"these weights have a convolution as the first block's shortcut, and {scheme.name}'s {self.title} "
+                "has no place for one: keep to a scheme such as paddleclas or fluid"
+            )
         if scheme is not NVIDIA:
             first = self.stem[0].tensor("weights")
             tensors = tensors | {first: tensors[first][:, :3]}
@@ -59,7 +86,7 @@ class ResNetBlueprint(Topology, Blueprint):
             notes.append("the stem's fourth input channel, which only ever sees zeros, was dropped")
         if (source is MMACTION2) != (target is MMACTION2):
             notes.append("channels were reordered, since mmaction2 shifts the other way; the outputs are the same")
-        return notes
+        return notes if source is target else notes + self.notes_under(target)
 
 
 def reverse_shift(tensors: Tensors, topology: Topology) -> Tensors:

@@ -120,3 +120,7 @@ SCHEMES = (FLUID, VISION, PADDLECLAS, PADDLECLAS_2_0, PADDLEVIDEO, NVIDIA, PADDL
 VD_SCHEMES = (FLUID, PADDLECLAS, PADDLECLAS_2_0, PADDLEVIDEO, PADDLEX)
 NESTED_SCHEMES = (VISION, PADDLECLAS, PADDLECLAS_2_0, PADDLEVIDEO)
 """Those whose keys spell a tree of Paddle layers."""
+WITH_FIRST_SHORTCUT = (PADDLECLAS, PADDLECLAS_2_0, PADDLEVIDEO, PADDLEX)
+"""Those whose first basic block has a convolution as its shortcut, unless it is asked not to."""
+WITHOUT_FIRST_SHORTCUT = (VISION, TIMM, HUGGINGFACE)
+"""Those whose first basic block never has."""

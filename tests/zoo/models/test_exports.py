@@ -14,6 +14,7 @@ import zoo
 from checkpoints.errors import CardError
 from checkpoints.recipe import Filter, Recipe
 from tests.own_models import (
+    CENTRE_CROP,
     MEAN,
     STD,
     inference_yml,
@@ -84,6 +85,9 @@ def test_another_export_as_weights_must_have_the_same_classes(files):
     Path("b/inference.yml").write_text(inference_yml(classes=CLASSES[::-1]))
     with pytest.raises(CardError, match=r"a and the inference.yml of b differ in the classes"):
         zoo.predict("a", files, weights="b")
+    Path("b/inference.yml").write_text(inference_yml([*CENTRE_CROP, {"RandFlipImage": None}]))
+    with pytest.raises(CardError, match=r"b cannot be shown to agree with a, since .*RandFlipImage"):
+        zoo.predict("a", files, weights="b")
 
 
 def test_only_a_file_of_the_export_stands_for_it():
@@ -143,7 +147,10 @@ def test_drafts_of_checkpoints(tiny):
     assert 'architecture = "resnet18"' in timm.text
     assert 'its 1000 names in the order of its scores, as in ["cat", "dog"], or "imagenet-1k"' in timm.text
     zoo.convert(zoo.fetch("resnet50.a1_in1k"), "fluid.pdparams", names="fluid")
-    assert "network.architecture" in zoo.card("fluid.pdparams").missing
+    assert {"network.architecture", "network.shift", "network.feature_scale"} < set(zoo.card("fluid.pdparams").missing)
+    zoo.convert("fluid.pdparams", "video.pdparams", names="paddlevideo")
+    assert [key for key in zoo.card("video.pdparams").missing if key.startswith("network")] == ["network.shift"]
+    assert not [key for key in timm.missing if key.startswith("network")]
     assert "network.factory" in zoo.card(tiny.source.path).missing
     with pytest.raises(CardError, match="is a card already"):
         zoo.card(card_file(tiny))

@@ -186,3 +186,20 @@ def test_a_static_graph_trains_and_runs_it_as_eager_mode_does(mode):
     predict = ["predict", mode, "d/x/0.jpg", "--trust-code", "--runner"]
     eager, static = (zoo_json(*predict, each)[0]["top"][0]["probability"] for each in ("eager", mode))
     assert static == pytest.approx(eager, abs=1e-5)
+
+
+def test_a_layer_that_fails_in_training_mode_still_predicts_and_says_why_it_cannot_train(paddle):
+    Path("moody.py").write_text(
+        "import paddle\n"
+        "class Moody(paddle.nn.Sequential):\n"
+        "    def forward(self, x):\n"
+        "        assert not self.training, 'labels are needed'\n"
+        "        return super().forward(x.mean([2, 3]))\n"
+        "def make():\n"
+        "    return Moody(paddle.nn.Linear(3, 8))\n"
+    )
+    layer = paddle.nn.Sequential(paddle.nn.Linear(3, 8))
+    card = zoo.load_card(write_factory_card("moody.toml", "moody.py:make", layer), trust_code=True)
+    assert logits(card).shape == (3, 8)
+    with pytest.raises(CardError, match=r"in training mode, .*labels are needed"):
+        zoo.train(card, three_classes(), "run", settings={**TRAINING, "steps": 1})

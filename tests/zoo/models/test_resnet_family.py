@@ -18,6 +18,7 @@ from checkpoints.loading import load_weights
 from checkpoints.matching import match
 from serving.devices import CPU
 from tests.support import ROOT, lively_weights, python, write_photo, write_tiny_card
+from zoo.models.sources import source_of
 from zoo.runtime.known_answer import known_answer_error, noise
 from zoo.runtime.runners import open_runner
 
@@ -90,11 +91,35 @@ def test_a_file_of_another_depth_is_named(family):
 def test_each_architectures_weights_survive_each_of_its_schemes(name):
     for blueprint in architectures()[name].blueprint(8, (2, 1, 3), 8).variants()[:2]:
         weights = lively_weights(blueprint)
-        for scheme in blueprint.schemes:
-            if blueprint.channels > 3 and scheme.name != "nvidia":
-                continue
+        for scheme in filter(blueprint.is_found_under, blueprint.schemes):
             back = match(weights.renamed(blueprint, scheme), "file", blueprint)
             assert all(np.array_equal(back.tensors[key], tensor) for key, tensor in weights.tensors.items())
+
+
+def test_the_first_shortcut_is_as_each_publisher_has_it(family):
+    theirs, timms = (zoo.load_card(f"resnet18.{name}") for name in ("paddleclas", "a1_in1k"))
+    shapes = family["resnet18"]["shapes"]
+    assert list(source_of(theirs).fresh_weights(0).keys.values()) == list(shapes)
+    assert len(source_of(timms).fresh_weights(0).keys) == len(shapes) - 5
+
+    whole = match(zeros(shapes), "file", theirs.topology)
+    assert not whole.notes
+    without = {key: shape for key, shape in shapes.items() if not key.startswith("blocks.0.short")}
+    assert "use_first_short_conv=False" in match(zeros(without), "file", theirs.topology).notes[0]
+    assert "use_first_short_conv=False" in zoo.convert(zoo.fetch(timms), "clas.pdparams", names="paddleclas").notes[0]
+    for name in ("vision", "timm", "huggingface"):
+        scheme = theirs.topology.scheme(name)
+        with pytest.raises(CheckpointError, match="has no place for one"):
+            whole.renamed(theirs.topology, scheme)
+    keys = theirs.topology.scheme("vision").keys(theirs.topology)
+    with pytest.raises(CheckpointError, match=r"5 extra: layer1.0.downsample"):
+        match(zeros({keys[name]: shape for name, shape in theirs.topology.shapes.items()}), "file", timms.topology)
+
+
+def test_video_weights_under_an_image_card_get_a_note(tiny, tiny_tsm):
+    formats.write(load_weights(tiny).renamed(tiny.topology, tiny.topology.scheme("paddlevideo")), "w.pdparams")
+    assert "need a video card" in load_weights(tiny, "w.pdparams").notes[0]
+    assert not load_weights(tiny_tsm, "w.pdparams").notes
 
 
 @pytest.mark.oldest
@@ -157,6 +182,11 @@ def test_a_replaced_sublayer_runs_and_is_saved(paddle, tiny):
         before = model(batch).numpy()
         holder.relu = paddle.nn.GELU()
         assert not np.allclose(model(batch).numpy(), before)
+    before = model(batch).numpy()
+    model.layer1[1].downsample = paddle.nn.Conv2D(32, 32, 1)
+    assert not np.allclose(model(batch).numpy(), before)
+    model.layer1[1].downsample = None
+    np.testing.assert_array_equal(model(batch).numpy(), before)
     model = zoo.load(tiny)
     model.fc = paddle.nn.Linear(64, 3)
     assert model.state_dict()["fc_0.w_0"] is model.fc.weight
@@ -166,6 +196,21 @@ def test_a_replaced_sublayer_runs_and_is_saved(paddle, tiny):
 
     model.fc = paddle.nn.Identity()
     assert model(batch).shape == [2, 64]
+
+
+@pytest.mark.oldest
+def test_thawed_batch_norm_is_as_it_was(paddle, tiny):
+    model = zoo.load(tiny)
+    batch = paddle.to_tensor(noise(tiny, 0, 2))
+    before = model(batch).numpy()
+    model.freeze_norm = True
+    model.train()
+    np.testing.assert_allclose(model(batch).numpy(), before, atol=1e-5)
+    model.freeze_norm = False
+    model.eval()
+    np.testing.assert_array_equal(model(batch).numpy(), before)
+    model.train()
+    assert not np.allclose(model(batch).numpy(), before, atol=1e-3)
 
 
 @pytest.mark.oldest

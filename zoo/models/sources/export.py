@@ -63,6 +63,13 @@ class ExportSource(ModelSource):
     def _compare_with_its_config(self, export: Export) -> list[str]:
         """A card may overrule its own export's inference.yml, and not that of another which takes its place."""
         config = read_inference_config(export)
+        own = local_path(self.card.source)
+        is_own = export.path.resolve() in (own.resolve(), (program_folder(own) or own).resolve())
+        if config.is_present and config.gaps and not is_own:
+            raise CardError(
+                f"{export.path} cannot be shown to agree with {self.card.name}, since {'; '.join(config.gaps)}: "
+                "give that export a card of its own"
+            )
         differing = []
         if (
             config.classes
@@ -74,8 +81,7 @@ class ExportSource(ModelSource):
         if not differing:
             return []
         difference = f"{self.card.name} and the inference.yml of {export.path} differ in the {' and '.join(differing)}"
-        own = local_path(self.card.source)
-        if export.path.resolve() not in (own.resolve(), (program_folder(own) or own).resolve()):
+        if not is_own:
             raise CardError(f"{difference}: name that export in place of the card, or give it a card of its own")
         return [f"{difference}, and the card was followed"]
 
