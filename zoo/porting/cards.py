@@ -20,13 +20,16 @@ _TRIAL_SIZES = ((500, 335), (301, 427), (640, 479))
 _TOLERANCE = 1e-4
 
 
-def write_card(source: PortSource, module: Any, export: Path, onednn: bool) -> None:
-    """Only for a Hugging Face classifier of images whose preprocessor a recipe reproduces to the pixel."""
+def write_card(source: PortSource, module: Any, sample_shape: tuple[int, ...], export: Path, onednn: bool) -> None:
+    """Only for a Hugging Face classifier of images whose preprocessor a recipe reproduces to the pixel.
+
+    `sample_shape` is that of the export's input, without the batch.
+    """
     if source.kind != "hub" or not type(module).__name__.endswith("ForImageClassification"):
         return
     config = module.config
     names = tuple(str(config.id2label[index]) for index in range(config.num_labels))
-    recipe = _recipe_of(source.location)
+    recipe = _recipe_of(source.location, sample_shape)
     if recipe is None or len(names) < 2 or config.problem_type not in (None, "single_label_classification"):
         return
     card = Card(
@@ -40,18 +43,20 @@ def write_card(source: PortSource, module: Any, export: Path, onednn: bool) -> N
     save_card(card, export / CARD_FILE)
 
 
-def _recipe_of(location: str) -> Recipe | None:
+def _recipe_of(location: str, sample_shape: tuple[int, ...]) -> Recipe | None:
     """Each preprocessor reads its sizes in a way of its own, so the usual ways are tried against it."""
     from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
-    try:
-        processor = AutoImageProcessor.from_pretrained(location, trust_remote_code=False, backend="pil")
-    except (OSError, ValueError, ImportError):
-        return None
     random = np.random.default_rng(0)
     pictures = [photo_like(random, *size).clip(0, 255).astype(np.uint8) for size in _TRIAL_SIZES]
-    expected = [processor(Image.fromarray(each), return_tensors="np")["pixel_values"][0] for each in pictures]
-    for recipe in _candidates(processor.to_dict(), expected[0].shape):
+    try:
+        processor = AutoImageProcessor.from_pretrained(location, trust_remote_code=False, backend="pil")
+        expected = [processor(Image.fromarray(each), return_tensors="np")["pixel_values"][0] for each in pictures]
+    except (OSError, ValueError, TypeError, ImportError):  # there is none, or it takes no colour photos
+        return None
+    if sample_shape[0] != 3 or any(each.shape != sample_shape for each in expected):
+        return None
+    for recipe in _candidates(processor.to_dict(), sample_shape):
         if all(
             np.allclose(prepare(each, recipe), wanted, atol=_TOLERANCE)
             for each, wanted in zip(pictures, expected, strict=True)

@@ -1,7 +1,6 @@
 """A source as a PyTorch model with example inputs, and its torch.export program. This runs the source's code."""
 
 import importlib
-import json
 import runpy
 import sys
 import warnings
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from PIL import Image
 from torch.utils import _pytree as tree
 
 from checkpoints.checkpoint import Array
@@ -19,6 +19,8 @@ from checkpoints.errors import ZooError
 from zoo.porting.graphnet import read_sample
 from zoo.porting.sources import PortSource
 from zoo.porting.tensors import to_array, to_tensor
+
+_TRIAL_SIZES = ((640, 480), (480, 640))
 
 
 @dataclass
@@ -162,12 +164,18 @@ def _example_text(config: Any) -> dict[str, Any]:
 
 
 def _example_images(name: str, config: Any) -> dict[str, Any]:
-    """Two images of the size that the model's preprocessor crops to, or failing that of its configuration's."""
-    import transformers
+    """Two images of the size that the model's preprocessor gives, or failing that of its configuration's."""
+    size = _preprocessed_size(name) or getattr(config, "image_size", 224)
+    height, width = (size, size) if isinstance(size, int) else size
+    return {"pixel_values": torch.randn(2, getattr(config, "num_channels", 3), height, width)}
 
-    side = getattr(config, "image_size", 224)
-    with suppress(OSError, LookupError, TypeError):
-        file = Path(transformers.utils.cached_file(name, "preprocessor_config.json"))
-        side = json.loads(file.read_bytes())["crop_size"]["height"]
-    channels = getattr(config, "num_channels", 3)
-    return {"pixel_values": torch.randn(2, channels, side, side)}
+
+def _preprocessed_size(name: str) -> tuple[int, ...] | None:
+    """None without a preprocessor, or if the size depends on the picture."""
+    from transformers.models.auto.image_processing_auto import AutoImageProcessor
+
+    with suppress(OSError, ValueError, TypeError, ImportError):
+        processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False, backend="pil")
+        wide, tall = (processor(Image.new("RGB", size))["pixel_values"][0].shape[-2:] for size in _TRIAL_SIZES)
+        return tuple(wide) if wide == tall else None
+    return None

@@ -68,7 +68,8 @@ def run_sample(plan: SamplePlan) -> SampleResult:
 
     result, engine = _judge_candidate(plan, candidate, examples)
     if isinstance(candidate.backend, TorchToPaddle) and result.status == "passed":
-        write_card(plan.source, reference.model.module, plan.folder / EXPORT, read_stage(plan).onednn)
+        sample_shape = example.inputs[0].shape[1:] if example.inputs else ()
+        write_card(plan.source, reference.model.module, sample_shape, plan.folder / EXPORT, read_stage(plan).onednn)
     if port and result.status != "passed":
         result = replace(result, detail=_where_it_differs(port, example.inputs))
     if deviation is not None and deviation < LEAST_DEVIATION:

@@ -12,7 +12,7 @@ import torch
 import zoo
 from checkpoints import formats
 from tests.serving.models import infer
-from tests.support import card_file, python, refusal, zoo_json
+from tests.support import card_file, python, refusal, write_photo, zoo_json
 from tests.zoo.porting import architectures
 from zoo.porting.proof import run_sample
 from zoo.porting.records import read_record
@@ -223,6 +223,31 @@ def test_importing_the_job_imports_no_framework():
 def test_real_weights_from_hugging_face():
     result = in_process("sentence-transformers/all-MiniLM-L6-v2")
     assert (result.status, result.dynamic_batch) == ("passed", True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("channels", "preprocessing", "crop"),
+    [
+        (3, {"size": {"shortest_edge": 48}}, 48),
+        (3, {"do_resize": False}, None),
+        (1, {"size": {"shortest_edge": 32}, "image_mean": [0.5], "image_std": [0.5]}, None),
+    ],
+    ids=["another size than the configuration's", "no resize", "grey"],
+)
+def test_a_port_gets_a_card_that_fits_it_or_none(channels, preprocessing, crop):
+    from transformers import ResNetConfig, ResNetForImageClassification
+
+    config = ResNetConfig(num_channels=channels, embedding_size=8, hidden_sizes=[8], depths=[1], num_labels=3)
+    config.image_size = 32
+    ResNetForImageClassification(config).save_pretrained("net")
+    settings = {"image_processor_type": "ConvNextImageProcessor", **preprocessing}
+    Path("net/preprocessor_config.json").write_text(json.dumps(settings))
+    assert in_process("net").status == "passed"
+    cards = list(Path("out").rglob("card.toml"))
+    assert [zoo.load_card(card).recipe.crop for card in cards] == ([crop] if crop else [])
+    for card in cards:
+        assert zoo.predict(card, [write_photo(Path("a.jpg"), 0)])
 
 
 @pytest.mark.slow
