@@ -165,7 +165,8 @@ def _example_text(config: Any) -> dict[str, Any]:
 
 def _example_images(name: str, config: Any) -> dict[str, Any]:
     """Two images of the size that the model's preprocessor gives, or failing that of its configuration's."""
-    size = _preprocessed_size(name) or getattr(config, "image_size", 224)
+    configured = getattr(config, "image_size", 224)
+    size = _preprocessed_size(name) or configured
     height, width = (size, size) if isinstance(size, int) else size
     return {"pixel_values": torch.randn(2, getattr(config, "num_channels", 3), height, width)}
 
