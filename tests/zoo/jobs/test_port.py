@@ -229,7 +229,7 @@ def test_real_weights_from_hugging_face():
 @pytest.mark.parametrize(
     ("channels", "preprocessing", "crop"),
     [
-        (3, {"size": {"shortest_edge": 48}}, 48),
+        (3, {"size": {"shortest_edge": 48}}, (48, 48)),
         (3, {"do_resize": False}, None),
         (1, {"size": {"shortest_edge": 32}, "image_mean": [0.5], "image_std": [0.5]}, None),
     ],
