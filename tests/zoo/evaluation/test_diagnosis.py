@@ -61,8 +61,12 @@ def test_shift_direction(tiny_tsm):
 def test_the_first_layer_that_differs_between_runners(tiny, photos, baseline, monkeypatch):
     from zoo.models.resnet import ResidualBlock
 
-    right = ResidualBlock.forward  # of the small model's three blocks, only the second has no shortcut
-    monkeypatch.setattr(ResidualBlock, "forward", lambda self, x: right(self, x) * (1 if self.shortcut_name else 1.01))
+    right = ResidualBlock.forward
+
+    def wrong_without_a_shortcut(block, x):  # of the small model's three blocks, only the second has none
+        return right(block, x) * (1 if hasattr(block, "downsample") else 1.01)
+
+    monkeypatch.setattr(ResidualBlock, "forward", wrong_without_a_shortcut)
     found = zoo.validate(tiny, photos, baseline=baseline, diagnose=True).diagnosis
     assert (found.cause, found.layer) == ("runner", "res2b")
     assert "between eager and inference" in found.detail
