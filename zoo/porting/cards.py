@@ -14,6 +14,7 @@ from checkpoints.network import EXPORT, Network
 from checkpoints.recipe import Recipe
 from zoo.data.pictures import prepare
 from zoo.data.synthetic import photo_like
+from zoo.porting.preprocessors import run_preprocessor
 from zoo.porting.sources import PortSource
 
 _TRIAL_SIZES = ((500, 335), (301, 427), (640, 479))
@@ -45,21 +46,17 @@ def write_card(source: PortSource, module: Any, sample_shape: tuple[int, ...], e
 
 def _recipe_of(location: str, sample_shape: tuple[int, ...]) -> Recipe | None:
     """Each preprocessor reads its sizes in a way of its own, so the usual ways are tried against it."""
-    from transformers.models.auto.image_processing_auto import AutoImageProcessor
-
     random = np.random.default_rng(0)
     pictures = [photo_like(random, *size).clip(0, 255).astype(np.uint8) for size in _TRIAL_SIZES]
-    try:
-        processor = AutoImageProcessor.from_pretrained(location, trust_remote_code=False, backend="pil")
-        expected = [processor(Image.fromarray(each), return_tensors="np")["pixel_values"][0] for each in pictures]
-    except (OSError, ValueError, TypeError, ImportError):  # there is none, or it takes no colour photos
+    expected = run_preprocessor(location, [Image.fromarray(each) for each in pictures])
+    if expected is None:
         return None
-    if sample_shape[0] != 3 or any(each.shape != sample_shape for each in expected):
+    if sample_shape[0] != 3 or any(each.shape != sample_shape for each in expected.inputs):
         return None
-    for recipe in _candidates(processor.to_dict(), sample_shape):
+    for recipe in _candidates(expected.settings, sample_shape):
         if all(
             np.allclose(prepare(each, recipe), wanted, atol=_TOLERANCE)
-            for each, wanted in zip(pictures, expected, strict=True)
+            for each, wanted in zip(pictures, expected.inputs, strict=True)
         ):
             return recipe
     return None

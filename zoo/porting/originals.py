@@ -17,6 +17,7 @@ from torch.utils import _pytree as tree
 from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
 from zoo.porting.graphnet import read_sample
+from zoo.porting.preprocessors import run_preprocessor
 from zoo.porting.sources import PortSource
 from zoo.porting.tensors import to_array, to_tensor
 
@@ -173,10 +174,8 @@ def _example_images(name: str, config: Any) -> dict[str, Any]:
 
 def _preprocessed_size(name: str) -> tuple[int, ...] | None:
     """None without a preprocessor, or if the size depends on the picture."""
-    from transformers.models.auto.image_processing_auto import AutoImageProcessor
-
-    with suppress(OSError, ValueError, TypeError, ImportError):
-        processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False, backend="pil")
-        wide, tall = (processor(Image.new("RGB", size))["pixel_values"][0].shape[-2:] for size in _TRIAL_SIZES)
-        return tuple(wide) if wide == tall else None
-    return None
+    preprocessed = run_preprocessor(name, [Image.new("RGB", size) for size in _TRIAL_SIZES])
+    if preprocessed is None:
+        return None
+    wide, tall = (each.shape[-2:] for each in preprocessed.inputs)
+    return wide if wide == tall else None
