@@ -116,7 +116,7 @@ def _read(options: DataOptions, classes: Classes, video: bool, key: ClassFile | 
     vocabulary = Vocabulary(classes)
     rows = read_rows(options, vocabulary, video)
     if key and not _has_a_class_file(rows, vocabulary, options.numbering):
-        rows = replace(rows, class_file=key)
+        rows = _with_key(rows, key)
     if rows.table and not rows.table.files and not classes.devkit_ids:
         raise without_names(rows.table)
     if rows.table and rows.table.middle:
@@ -163,11 +163,23 @@ def _read(options: DataOptions, classes: Classes, video: bool, key: ClassFile | 
     )
 
 
+def _with_key(rows: Rows, key: ClassFile) -> Rows:
+    """A damaged one counts as if it lay beside this data."""
+    if not key.fault:
+        return replace(rows, class_file=key)
+    return rows if key in rows.class_files_beside else replace(rows, class_files_beside=[*rows.class_files_beside, key])
+
+
 def _has_a_class_file(rows: Rows, vocabulary: Vocabulary, numbering: str) -> bool:
-    """Under --numbering, one that lies beside the data and names other classes is passed over."""
+    """Under --numbering, one that lies beside the data and names other classes is passed over.
+
+    So is a damaged one beside labels that are the names of classes.
+    """
     beside = rows.class_files_beside
     if numbering != "auto":
         beside = [each for each in beside if any(map(vocabulary.knows, each.names.values()))]
+    elif all(map(vocabulary.exact, set(rows.labels[0]))):
+        beside = [each for each in beside if not each.fault]
     return bool(rows.class_file or beside)
 
 

@@ -24,11 +24,13 @@ from zoo.data.text import TextFile
 
 _SAMPLE_ROWS = 200
 _ARRAY = re.compile(r"\s*\[\s*\{")
-_LINES = re.compile(r'\s*\{ *"[^\r\n]*[\r\n]\s*\{')
+_OBJECT = re.compile(r'\s*\{\s*"')
 
 
 def is_json_list(file: TextFile) -> bool:
-    return bool(_ARRAY.match(file.text) or _LINES.match(file.text))
+    if _ARRAY.match(file.text):
+        return True
+    return any(map(_OBJECT.match, file.lines.contents[:1]))
 
 
 def parse_json_list(file: TextFile, media: MediaFolder, wanted_columns: str | None = None) -> Table:

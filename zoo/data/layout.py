@@ -3,16 +3,11 @@
 import re
 from pathlib import Path
 
-from zoo.data.cells import MEDIA_SUFFIX
-from zoo.data.class_files import MAX_CLASS_FILE_BYTES, ClassFile, read_class_file
-from zoo.data.json_lists import is_json_list, parse_json_list
-from zoo.data.labels import Vocabulary
+from zoo.data.class_files import ClassFile
+from zoo.data.classes_or_samples import class_file_beside, is_class_file
 from zoo.data.locate import MediaFolder
-from zoo.data.media import DataError
 from zoo.data.options import Purpose
 from zoo.data.split_words import Split, is_split, split_of
-from zoo.data.tables import parse_table
-from zoo.data.text import read_text
 from zoo.data.walking import is_hidden, sample_suffixes, suffix, walk_media
 
 _LISTS: dict[Split, tuple[str, ...]] = {
@@ -35,7 +30,6 @@ CLASS_FILES = (
     *("classes.txt", "classes.csv", "classes.json", "classnames.txt", "class_names.txt", "class_names.json"),
     *("label_map.txt", "label_map.json", "class_to_idx.json", "class_indices.json", "classind.txt"),
 )
-_ROWS_TO_TRY = 200
 
 
 def subfolders(root: Path) -> list[str]:
@@ -77,7 +71,7 @@ def usual_lists_for(split: Split, root: Path) -> list[Path]:
 
 
 def lists_of_all(media: MediaFolder, encoding: str | None) -> list[Path]:
-    return [path for path in files_called(media.root, LISTS_OF_ALL) if not as_class_file(path, media, encoding)]
+    return [path for path in files_called(media.root, LISTS_OF_ALL) if not is_class_file(path, media, encoding)]
 
 
 def lists_of_splits(root: Path, names: list[str]) -> list[Path]:
@@ -101,76 +95,14 @@ def lists_about_splits(root: Path) -> list[Path]:
 def usual_class_files(folders: list[Path], media: MediaFolder, encoding: str | None, but_not: Path) -> list[ClassFile]:
     paths = {path.resolve(): path for folder in folders for path in files_called(folder, CLASS_FILES)}
     paths.pop(but_not.resolve(), None)
-    found = (as_class_file(path, media, encoding) or _as_damaged(path, media, encoding) for path in paths.values())
-    return [class_file for class_file in found if class_file]
+    found = (class_file_beside(path, media, encoding) for path in paths.values())
+    links = dict.fromkeys(link for folder in folders for link in _broken_links_called(folder, CLASS_FILES))
+    return [*filter(None, found), *(ClassFile(link, {}, fault=f"{link} is a broken link") for link in links)]
 
 
-def _as_damaged(path: Path, media: MediaFolder, encoding: str | None) -> ClassFile | None:
-    """A file under a class file's name that is neither that nor a list of samples may hold what the numbers mean."""
-    try:
-        read_class_file(path, encoding)
-    except DataError as error:
-        if not _lists_samples(path, media, encoding):
-            return ClassFile(path, {}, fault=str(error))
-    return None
-
-
-def _lists_samples(path: Path, media: MediaFolder, encoding: str | None) -> bool:
-    if not path.name.lower().startswith("label"):
-        return False
-    if path.stat().st_size > MAX_CLASS_FILE_BYTES:
-        return True
-    try:
-        file = read_text(path, encoding)
-        parse = parse_json_list if is_json_list(file) else parse_table
-        files = parse(file, media).files[:_ROWS_TO_TRY]
-    except DataError:
-        return False
-    if all(map(str.isdecimal, files)) and len(set(files)) < len(files):
-        return False  # "0 rose", "0 tulip": classes under one number, whether or not there is a 0.jpg
-    return _mostly_media(files) or 2 * media.count_by_stem(set(files)) > len(files)
-
-
-def lists_classes(path: Path, vocabulary: Vocabulary, encoding: str | None) -> bool:
-    """Whether a file that was given as a list holds the model's classes, and no labelled files."""
-    try:
-        names = list(read_class_file(path, encoding).names.values())
-    except DataError:
-        return False
-    if len(names) > 2 * len(vocabulary.classes) or _mostly_media(names):
-        return False
-    known = {name for name in names if not name.isdecimal() and vocabulary.knows(name)}
-    # In a class list nothing stands before the synset; in a list of files the file does.
-    return len(known) > 0.9 * len(names) and not re.search(r"[\s,;]n\d{8}\b", names[-1])
-
-
-def as_class_file(path: Path, media: MediaFolder, encoding: str | None) -> ClassFile | None:
-    """None for a file that lists samples and not classes. Either may be called labels.txt."""
-    try:
-        class_file = read_class_file(path, encoding)
-    except DataError:
-        return None
-    names = list(class_file.names.values())
-    if _mostly_media(names) or 2 * len(set(names)) <= len(names):
-        return None
-    try:
-        table = parse_table(read_text(path, encoding), media)
-    except DataError:
-        return class_file
-    all_differ = len(set(names)) == len(names)
-    if not table.files:  # bare numbers
-        return class_file if all_differ else None
-    if not table.labels:
-        return None if "/" in names[0] and media.count_by_stem(table.files) else class_file
-    files = set(table.files[:_ROWS_TO_TRY])
-    if all_differ and class_file.is_numbered and min(class_file.names) <= 1 and all(map(str.isdecimal, files)):
-        # "0 rose" is the label of 0.jpg only if there is a row for every sample.
-        return None if all(map(media.has_stem, files)) and len(media.samples) <= len(table.files) else class_file
-    return None if 2 * media.count_by_stem(files) > len(files) else class_file
-
-
-def _mostly_media(rows: list[str]) -> bool:
-    return 2 * sum(MEDIA_SUFFIX.search(row) is not None for row in rows) > len(rows)
+def _broken_links_called(folder: Path, names: tuple[str, ...]) -> list[Path]:
+    called_so = [path for path in folder.iterdir() if path.name.lower() in names]
+    return sorted(path for path in called_so if not path.exists())
 
 
 def files_called(folder: Path, names: tuple[str, ...]) -> list[Path]:

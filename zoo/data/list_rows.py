@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from zoo.data.json_lists import is_json_list, parse_json_list
 from zoo.data.labels import composed
 from zoo.data.layout import LISTS_OF_ALL
+from zoo.data.lists import parse_list
 from zoo.data.locate import MediaFolder, locate, public_id, tidy
 from zoo.data.media import DataError
 from zoo.data.options import DataOptions
@@ -12,15 +12,14 @@ from zoo.data.rows import Rows
 from zoo.data.split_choice import UNNAMED, choose_splits, flag_for, spelt
 from zoo.data.split_words import sure_splits
 from zoo.data.splits import IMAGENET_VAL_IMAGES, imagenet_val_name
-from zoo.data.tables import Table, parse_table
+from zoo.data.tables import Table
 from zoo.data.text import read_text
 
 
 def rows_of_list(path: Path, media: MediaFolder, options: DataOptions, apart: bool) -> Rows:
     """`apart` says that the user named the folder and the list separately."""
     file = read_text(path, options.encoding)
-    parse = parse_json_list if is_json_list(file) else parse_table
-    table = parse(file, media, options.columns)
+    table = parse_list(file, media, options.columns)
     _keep_the_split(table, options)
     names = list(map(tidy, table.files)) or _files_by_position(table)
     labelled_by_folders = not table.labels

@@ -4,9 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from zoo.data.class_files import ClassFile, read_class_file
+from zoo.data.classes_or_samples import lists_classes
 from zoo.data.folder_sources import rows_of_folder
 from zoo.data.labels import Vocabulary
-from zoo.data.layout import lists_classes, usual_class_files
+from zoo.data.layout import usual_class_files
 from zoo.data.list_rows import rows_of_list
 from zoo.data.locate import MediaFolder
 from zoo.data.media import DataError

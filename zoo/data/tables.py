@@ -70,12 +70,9 @@ class Table:
 def parse_table(file: TextFile, media: MediaFolder, columns: str | None = None) -> Table:
     """`columns` is the value of --columns."""
     try:
-        table = _Parser(file, media, columns).parse()
+        return _Parser(file, media, columns).parse()
     except csv.Error as error:
         raise DataError(f"{file.path} is not valid CSV: {error}") from None
-    if file.lines.comments:
-        table.notes.append(f"{file.lines.comments:,} lines that start with # were passed over")
-    return table
 
 
 class _Parser:

@@ -48,7 +48,10 @@ def translate(rows: Rows, vocabulary: Vocabulary, numbering: str) -> Translation
 
 
 def key_to_numbers(rows: Rows, translation: Translation, vocabulary: Vocabulary) -> ClassFile | None:
-    """The class file that the labels went through. For names, their column of numbers or a file with them all."""
+    """The class file that the labels went through. For names, their column of numbers or a file with them all.
+
+    Failing those, a damaged one that may have had them all.
+    """
     if translation.numbering != "names":
         return translation.class_file
     names = vocabulary.classes.names
@@ -62,7 +65,7 @@ def key_to_numbers(rows: Rows, translation: Translation, vocabulary: Vocabulary)
         known = filter(vocabulary.knows, class_file.names.values())
         if used <= {index for name in known for index in vocabulary.candidates(name)}:
             return class_file
-    return None
+    return next((class_file for class_file in rows.class_files_beside if class_file.fault), None)
 
 
 def _translate_column(
@@ -83,6 +86,7 @@ def _translate_column(
                 if index_of.get(clue.label, clue.index) != clue.index:
                     raise contradiction(clue, index_of, vocabulary, "names")
         if values:
+            result.notes += _pass_over_damaged_files(rows, list(values), vocabulary, numbering, clues)
             class_file = _class_file(rows, list(values), vocabulary, numbering, result.notes)
             numbers = Numbers(values, vocabulary, class_file)
             if numbering == "auto":
@@ -116,6 +120,22 @@ def _notes_on_spelling(index_of: dict[str, int], vocabulary: Vocabulary, rows: R
     return [f"names were matched without their case or punctuation: {some(examples, 2)}"]
 
 
+def _pass_over_damaged_files(
+    rows: Rows, labels: list[str], vocabulary: Vocabulary, numbering: str, clues: list[Clue]
+) -> list[str]:
+    """Notes on the class files that cannot be read. They are refused if nothing else says what the numbers mean."""
+    faults = [class_file.fault for class_file in rows.class_files_beside if class_file.fault]
+    has_another = rows.class_file is not None or len(faults) < len(rows.class_files_beside)
+    all_have_clues = set(labels) <= {clue.label for clue in clues}
+    is_decided = numbering != "auto" or has_another or all_have_clues or all(map(vocabulary.exact, labels))
+    if faults and not is_decided:
+        raise DataError(
+            f"{faults[0]}; it may say what the labels mean, so mend it or name another with --classes. "
+            "If the labels are the model's own numbers, pass --numbering zero-based"
+        )
+    return [f"a class file was not used: {fault}" for fault in faults]
+
+
 def _class_file(
     rows: Rows, labels: list[str], vocabulary: Vocabulary, numbering: str, notes: list[str]
 ) -> ClassFile | None:
@@ -124,14 +144,6 @@ def _class_file(
         return None
     class_file = rows.class_file or only_class_file_beside(rows)
     if class_file is None:
-        may_pass_over = numbering != "auto" or all(map(vocabulary.exact, labels))
-        for damaged in rows.class_files_beside:
-            if not may_pass_over:
-                raise DataError(
-                    f"{damaged.fault}; it may say what the labels mean, so mend it or name another with --classes. "
-                    "If the labels are the model's own numbers, pass --numbering zero-based"
-                )
-            notes.append(f"a class file was not used: {damaged.fault}")
         return None
     class_file = class_file.without_heading(vocabulary)
     if rows.class_file is None and _has_other_names(class_file, vocabulary):

@@ -374,6 +374,16 @@ def test_json_lines_are_read_as_an_array_is():
         labels_of("d/l.jsonl")
 
 
+def test_json_lines_may_be_one_line_and_count_their_comments():
+    touch("d/a.jpg")
+    line = json.dumps({"file_name": "a.jpg", "label": "cat"})
+    Path("d/l.jsonl").write_text(line)
+    assert labels_of("d/l.jsonl") == [2]
+    Path("d/l.jsonl").write_text(f"# made on Monday\n{line}\n# {line}\n")
+    reading = zoo.dry_run(untrained_card(), "d/l.jsonl").reading
+    assert (reading.samples, reading.notes) == (1, ["2 lines that start with # were passed over"])
+
+
 @pytest.mark.parametrize(
     ("name", "text", "fault"),
     [

@@ -8,7 +8,6 @@ from pathlib import Path
 from checkpoints.errors import some
 from zoo.data.class_files import ClassFile
 from zoo.data.folder_lists import names_any
-from zoo.data.json_lists import is_json_list, parse_json_list
 from zoo.data.layout import (
     LISTS_OF_ALL,
     files_called,
@@ -18,6 +17,7 @@ from zoo.data.layout import (
     usual_lists,
     usual_lists_for,
 )
+from zoo.data.lists import parse_list
 from zoo.data.locate import MediaFolder
 from zoo.data.media import DataError
 from zoo.data.options import ALL_SPLITS, DataOptions
@@ -28,7 +28,6 @@ from zoo.data.packed.tar_members import Member
 from zoo.data.rows import Rows
 from zoo.data.split_choice import for_purpose
 from zoo.data.split_words import possible_splits, split_of
-from zoo.data.tables import parse_table
 from zoo.data.text import read_text
 
 _FOLDERS_OF_SHARDS = ("data", "shards")
@@ -63,9 +62,7 @@ def lists_loose_files(shards: Shards, options: DataOptions, video: bool) -> bool
 
 def _names_files_on_disk(path: Path, media: MediaFolder, options: DataOptions) -> bool:
     with suppress(DataError):
-        file = read_text(path, options.encoding)
-        parse = parse_json_list if is_json_list(file) else parse_table
-        files = parse(file, media, options.columns).files
+        files = parse_list(read_text(path, options.encoding), media, options.columns).files
         if files and all(map(has_shard_suffix, files)):  # an index of the shards
             return False
         if files:
