@@ -30,7 +30,7 @@ _OBJECT = re.compile(r'\s*\{\s*"')
 def is_json_list(file: TextFile) -> bool:
     if _ARRAY.match(file.text):
         return True
-    return any(map(_OBJECT.match, file.lines.contents[:1]))
+    return any(map(_OBJECT.match, file.lines.contents[:2]))  # under a title too, which is then refused by its line
 
 
 def parse_json_list(file: TextFile, media: MediaFolder, wanted_columns: str | None = None) -> Table:

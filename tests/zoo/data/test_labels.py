@@ -382,6 +382,9 @@ def test_json_lines_may_be_one_line_and_count_their_comments():
     Path("d/l.jsonl").write_text(f"# made on Monday\n{line}\n# {line}\n")
     reading = zoo.dry_run(untrained_card(), "d/l.jsonl").reading
     assert (reading.samples, reading.notes) == (1, ["2 lines that start with # were passed over"])
+    Path("d/l.jsonl").write_text(f"// made on Monday\n{line}\n")
+    with pytest.raises(DataError, match="line 1, is not valid JSON"):
+        labels_of("d/l.jsonl")
 
 
 @pytest.mark.parametrize(
