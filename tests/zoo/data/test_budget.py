@@ -75,7 +75,7 @@ def test_validating_24_huge_pictures(tiny, loader, mode):
 
 @contextmanager
 def watching_memory(pid):
-    """Yields a list of what a process and its descendants hold together, each shared page counted once."""
+    """Yields a list with the peaks of what a process and its descendants hold together, each shared page once."""
     sizes = []
     done = threading.Event()
 
@@ -83,7 +83,9 @@ def watching_memory(pid):
         while not done.wait(0.1):
             with suppress(psutil.Error):
                 family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
-                sizes.append(sum(process.memory_full_info().pss for process in family))
+                # The exact count walks every page. The resident size is never less, and costs nothing.
+                if sum(process.memory_info().rss for process in family) > max(sizes, default=0):
+                    sizes.append(sum(process.memory_full_info().pss for process in family))
 
     thread = threading.Thread(target=watch)
     thread.start()
