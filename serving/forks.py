@@ -15,8 +15,9 @@ import threading
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import BinaryIO, NoReturn, TypeVar, cast
+
+from serving.heartbeat import status_fields
 
 T = TypeVar("T")
 
@@ -33,8 +34,8 @@ class CrashError(RuntimeError):
     """The copy died, or computed without end."""
 
 
-class _HangError(Exception):
-    """The copy neither computes nor answers. That is the fork's fault, and says nothing about the function."""
+class _NoCopyError(Exception):
+    """No copy could be made, or it neither computes nor answers. That says nothing about the function."""
 
 
 def in_a_fork(function: Callable[[], T]) -> T:
@@ -44,9 +45,9 @@ def in_a_fork(function: Callable[[], T]) -> T:
     """
     try:
         return _call_in_a_copy(function)
-    except _HangError:
-        _LOGGER.warning("Paddle runs this once without a guard against a crash, since a fork of this process stalled")
-        return function()
+    except _NoCopyError as error:
+        _LOGGER.warning("Paddle runs this once without a guard against a crash, since %s", error)
+    return function()
 
 
 def _call_in_a_copy(function: Callable[[], T]) -> T:
@@ -60,8 +61,6 @@ def _call_in_a_copy(function: Callable[[], T]) -> T:
             if child == 0:
                 _answer_and_exit(function, pipe, parent)
         del kept_alive
-        if child is None:
-            return function()
         try:
             _wait_for_answer(child, answers)
             content = answers.read()
@@ -102,14 +101,13 @@ def _thread_local_values() -> list[object]:
     return [values for each in by_thread for values in list(each.values())]
 
 
-def _fork() -> int | None:
+def _fork() -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # about other threads, for which IDLE_SECONDS is there
             return os.fork()
     except OSError as error:
-        _LOGGER.warning("a crash of Paddle would end this process, since it cannot fork (%s)", error.strerror)
-        return None
+        raise _NoCopyError(f"this process cannot fork ({error.strerror})") from None
 
 
 def _answer_and_exit(function: Callable[[], object], pipe: BinaryIO, parent: int) -> NoReturn:
@@ -163,11 +161,10 @@ def _wait_for_answer(child: int, answers: BinaryIO) -> None:
         ticks_before, ticks = ticks, _processor_ticks(child)
         idle_seconds = idle_seconds + 1 if ticks == ticks_before else 0
         if idle_seconds >= IDLE_SECONDS:
-            raise _HangError
+            raise _NoCopyError("a fork of this process stalled")
     raise CrashError(f"Paddle did not finish in {MOST_SECONDS} s")
 
 
 def _processor_ticks(pid: int) -> int:
-    fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()
-    user, system = fields[11:13]
-    return int(user) + int(system)
+    user_and_system = status_fields(pid)[11:13]
+    return sum(map(int, user_and_system))

@@ -52,11 +52,16 @@ def _own_file(folder: str) -> Path:
 
 def start_time(pid: int) -> int | None:
     """When a process began, which tells it from a later one with the same id. None if it has ended."""
-    try:
-        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()
-    except OSError:
-        return None
+    fields = status_fields(pid)
     return int(fields[19]) if fields and fields[0] not in (b"Z", b"X") else None
+
+
+def status_fields(pid: int) -> list[bytes]:
+    """What /proc/PID/stat gives after the process's name, or nothing if it is gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()
+    except OSError:
+        return []
 
 
 def _keep_beating(file: Path) -> None:

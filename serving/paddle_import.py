@@ -20,6 +20,9 @@ def paddle_is_installed() -> bool:
 
 
 def import_paddle() -> Any:
+    # Importing scikit-learn or joblib turns this off. Paddle's OpenMP reads it when it first runs, and a fork would
+    # then wait for threads that it lacks.
+    os.environ["KMP_INIT_AT_FORK"] = "TRUE"
     if getattr(sys.modules.get("paddle"), "__file__", None):
         return sys.modules["paddle"]
     # Paddle 2.6 exports its own zlib symbols. If it is the first to load libz, later imports segfault.

@@ -1,5 +1,6 @@
 """oneDNN is tried where its crash is survived, and plain Paddle takes over."""
 
+import errno
 import os
 import signal
 import subprocess
@@ -189,18 +190,31 @@ def test_a_fork_ends_with_its_parent():
     wait_for(lambda: is_gone(child), 15)
 
 
+def test_a_process_that_cannot_fork_does_the_work_itself(monkeypatch, caplog):
+    def refuse():
+        raise OSError(errno.ENOMEM, os.strerror(errno.ENOMEM))
+
+    monkeypatch.setattr(os, "fork", refuse)
+    assert in_a_fork(os.getpid) == os.getpid()
+    assert "cannot fork (Cannot allocate memory)" in caplog.text
+
+
 @pytest.mark.slow
-def test_a_fork_computes_after_pytorchs_openmp_has_run():
-    pytest.importorskip("torch")
-    code = """
-        import sys, torch, numpy as np
+@pytest.mark.parametrize("libraries", ["torch", "sklearn", "sklearn, paddle"])
+def test_a_fork_computes_beside_libraries_that_change_openmp(libraries, monkeypatch):
+    pytest.importorskip(libraries.split(",")[0])
+    monkeypatch.delenv("KMP_INIT_AT_FORK", raising=False)
+    code = f"""
+        import {libraries}
+        import os, sys, numpy as np
         from pathlib import Path
         from serving.forks import in_a_fork
         from serving.predictor import CPU, Options, Predictor
         predictor = Predictor(Path(sys.argv[1]), CPU, Options(threads=2))
         batch = np.ones((8, 3, 200, 200), np.float32)
         expected = predictor([batch])[0]
-        print(int(np.allclose(in_a_fork(lambda: predictor([batch])[0]), expected)))
+        process, answer = in_a_fork(lambda: (os.getpid(), predictor([batch])[0]))
+        print(int(process != os.getpid() and np.allclose(answer, expected)))
     """
     assert python(code, write_classifier_export(M, shape=(-1, 3, -1, -1))) == 1
 
