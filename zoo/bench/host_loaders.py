@@ -155,8 +155,12 @@ def data_loader(samples: Samples, batch_size: int, threads: int) -> SteadyStream
 
     def batches() -> Batches:
         gc.collect()  # a forked worker would crash if it collected a DALI pipeline, whose threads it lacks
-        for batch in paddle_io.DataLoader(Files(), batch_sampler=EndlessBatches(), num_workers=threads):
-            yield batch[0] if isinstance(batch, list) else batch
+        epoch = iter(paddle_io.DataLoader(Files(), batch_sampler=EndlessBatches(), num_workers=threads))
+        try:
+            for batch in epoch:
+                yield batch[0] if isinstance(batch, list) else batch
+        finally:
+            epoch._try_shutdown_all()  # Paddle ends its workers only with the epoch, and has no public way
 
     return SteadyStream(batches(), ahead=_BATCHES_AHEAD * threads, together=threads)
 

@@ -1,5 +1,6 @@
 """The loaders that are timed: what they deliver, and which work a step holds. No test here judges a speed."""
 
+import multiprocessing
 import time
 from contextlib import ExitStack
 from dataclasses import replace
@@ -76,6 +77,17 @@ def test_each_step_goes_on_where_the_last_ended_and_round_all_the_files(tiny, gr
     items = 255 if loader == "dali" else 6  # ours plans 85 batches together
     assert workload.items == items
     assert last_batches == [[(step * items + place) % len(greys) for place in (3, 4, 5)] for step in range(4)]
+
+
+@pytest.mark.oldest
+def test_a_data_loaders_workers_end_with_its_case(tiny, greys):
+    before = set(multiprocessing.active_children())
+    with ExitStack() as resources:
+        Loading(tiny, loader="pillow-dataloader", batch_size=3, batches=2, threads=2, chosen=greys).open(
+            resources
+        ).step()
+        assert len(set(multiprocessing.active_children()) - before) == 2
+    assert set(multiprocessing.active_children()) <= before
 
 
 def test_what_our_loader_began_in_a_pause_is_not_timed(tiny, greys, monkeypatch):
