@@ -99,7 +99,6 @@ def test_an_export_that_is_no_classifier_is_timed_compared_and_tuned():
     assert upgrade.findings[0].status == "go"
 
 
-@pytest.mark.oldest
 def test_timms_resnet18_as_a_card_a_factory_and_an_export(data, paddle):
     built_in = zoo.load_card("resnet18.a1_in1k")
     network = {"architecture": "factory", "factory": "paddle.vision.models:resnet18"}

@@ -22,8 +22,12 @@ from zoo.models.sources import source_of
 from zoo.runtime.known_answer import known_answer_error, noise
 from zoo.runtime.runners import open_runner
 
-QUICK = ("resnet18", "resnet18_vd")
-SLOW = ("resnet34", "resnet101", "resnet152", "resnet50_vd", "resnet101_vd", "pptsm")
+# The deepest have no operator that the others lack, so the oldest Paddle is spared them.
+FAMILY = [
+    *(pytest.param(name, marks=pytest.mark.oldest) for name in ("resnet18", "resnet18_vd")),
+    *(pytest.param(name, marks=[pytest.mark.oldest, pytest.mark.slow]) for name in ("resnet50_vd", "pptsm")),
+    *(pytest.param(name, marks=pytest.mark.slow) for name in ("resnet34", "resnet101", "resnet152", "resnet101_vd")),
+]
 NESTED = ("vision", "paddleclas", "paddleclas_2_0", "paddlevideo")
 
 
@@ -50,8 +54,7 @@ def small_card(architecture, size=32, frames=None):
     return write_tiny_card(Path(), network=network, recipe={"resize": size, "crop": size, "frames": frames})
 
 
-@pytest.mark.oldest
-@pytest.mark.parametrize("name", [*QUICK, *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW)])
+@pytest.mark.parametrize("name", FAMILY)
 def test_the_publishers_logits(family, name):
     card = zoo.load_card("pptsm.k400" if name == "pptsm" else f"{name}.paddleclas")
     shapes = family[name]["shapes"]
