@@ -42,9 +42,14 @@ class SampleTable:
                 "prediction": predictions,
                 "prediction_name": names[predictions],
                 "probability": self._probability,
-                "top5": [" ".join(map(str, row)) if row[0] >= 0 else "" for row in self._top5.tolist()],
+                "top5": np.where(predictions >= 0, self._top5_as_text(), ""),
                 "top1_correct": predictions == labels,
                 "top5_correct": (self._top5 == labels[:, None]).any(axis=1),
                 "skipped": self._skipped,
             }
         )
+
+    def _top5_as_text(self) -> Array:
+        """By columns, since a list for each sample would keep the garbage collector busy."""
+        columns = [map(str, column) for column in self._top5.T.tolist()]
+        return np.array([" ".join(row) for row in zip(*columns, strict=True)], object)

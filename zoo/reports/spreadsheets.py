@@ -8,7 +8,7 @@ import pandas as pd
 
 from checkpoints.atomic import not_read_back, replacing
 
-_FORMULA = r"^(?=[=+\-@\t\r])"
+_FORMULA_STARTS = tuple("=+-@\t\r")
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
@@ -29,5 +29,9 @@ def _without_formulas(table: pd.DataFrame) -> pd.DataFrame:
     for name in table.columns:
         if pd.api.types.is_string_dtype(table[name]):
             guard = "./" if name == "file" else "'"
-            guarded[name] = table[name].astype(object).str.replace(_FORMULA, guard, regex=True)
+            guarded[name] = [guard + cell if _is_formula(cell) else cell for cell in table[name].tolist()]
     return table.assign(**guarded)
+
+
+def _is_formula(cell: object) -> bool:
+    return isinstance(cell, str) and cell.startswith(_FORMULA_STARTS)
