@@ -42,10 +42,10 @@ class Batcher:
         self.needs_offsets = {port.name for port in inputs if port.offsets}
         """The inputs that must come with their offsets."""
         self.calls = self.rows = 0
-        self._declared_rows = -1
+        self.declared_rows = -1
         """The one batch size that the program declares, or -1."""
         if batched and not self.needs_offsets:
-            self._declared_rows = max((port.spec.shape[0] for port in inputs if port.spec.shape), default=-1)
+            self.declared_rows = max((port.spec.shape[0] for port in inputs if port.spec.shape), default=-1)
 
     def read(self, request: Request) -> Values | Refusal:
         """A request as the program takes it."""
@@ -112,7 +112,7 @@ class Batcher:
         return Value(array.reshape(array.shape[: len(port.spec.shape)]) if has_axis_for_a_scalar else array)
 
     def _predict(self, inputs: Values, risky: bool) -> Values:
-        rows, size = inputs[0].items if self.batched else 1, self._declared_rows
+        rows, size = inputs[0].items if self.batched else 1, self.declared_rows
         # Rows that fill up a batch would change the answer of a model that mixes them.
         if size > 0 and rows != size and (self.rows_are_independent or rows % size == 0):
             return self._in_declared_batches(inputs, risky)
@@ -120,7 +120,7 @@ class Batcher:
 
     def _in_declared_batches(self, inputs: Values, risky: bool) -> Values:
         """A program may have its batch size built in, so it gets whole batches, filled up with the last row."""
-        rows, size = inputs[0].items, self._declared_rows
+        rows, size = inputs[0].items, self.declared_rows
         batches = []
         for start in range(0, rows, size):
             indices = np.arange(start, start + size).clip(max=rows - 1)

@@ -40,9 +40,20 @@ def rows(*values):
     return [{"x": np.full((1, 4), value, np.float32)} for value in values]
 
 
-def doubt_about(function):
-    folder = write_model(M, lambda x: [function(x)], X)
+def doubt_about(function, shape=(-1, 4)):
+    return doubt_in(write_model(M, lambda x: [function(x)], {"x": (shape, "float32")}))
+
+
+def doubt_in(folder):
     return doubt_about_rows(read_graph(find_program(folder / "1").path.read_bytes()))
+
+
+def time_first(x):
+    return x.reshape([-1, 2, 2]).transpose([1, 0, 2])
+
+
+def lengths(x):
+    return x[:, 0].astype("int64")
 
 
 ACROSS = {
@@ -62,6 +73,17 @@ ACROSS = {
     "broadcast pairs": lambda paddle, x: (x.unsqueeze(0) - x.unsqueeze(1)).max(1),
     "the first row": lambda paddle, x: x - x[:1],
     "the first flattened row": lambda paddle, x: x - x.reshape([-1, 2, 2]).flatten(1)[:1],
+    "the first row, unfolded": lambda paddle, x: x - x.reshape([-1, 2]).reshape([-1, 4])[:1],
+    "after a vector": lambda paddle, x: (time_first(x) @ paddle.ones([2])).max(1),
+    "tiled": lambda paddle, x: x.tile([2, 1]).reshape([-1, 8]).max(1),
+    "cut up": lambda paddle, x: x.reshape([4, -1]).max(0),
+    "merged with time": lambda paddle, x: time_first(x).reshape([-1, 2]).reshape([-1, 4]).max(1),
+    "masked to the longest": lambda paddle, x: paddle.nn.functional.sequence_mask(lengths(x)),
+    "shifted": lambda paddle, x: paddle.nn.functional.temporal_shift(x.reshape([-1, 4, 1, 1]), 2),
+    "picked rows": lambda paddle, x: x[[1, 0]],
+    "selected rows": lambda paddle, x: paddle.index_select(x, paddle.arange(1), 0),
+    "taken from other rows": lambda paddle, x: paddle.take_along_axis(x, x.astype("int64"), 0),
+    "the first row assigned": lambda paddle, x: paddle.static.setitem(x * 2, 0, 1.0),
     "an unknown operator": lambda paddle, x: paddle.kthvalue(x, 1, 0)[0],
 }
 WITHIN = {
@@ -71,6 +93,16 @@ WITHIN = {
     "cut and joined": lambda paddle, x: paddle.concat(paddle.split(x, 2, 1)[::-1], 1)[:, 1:],
     "ranked": lambda paddle, x: paddle.topk(paddle.nn.functional.softmax(x), 2)[0].argmax(1),
     "a reduced constant": lambda paddle, x: x * paddle.ones([4]).sum(),
+    "after a vector": lambda paddle, x: (time_first(x) @ paddle.ones([2])).max(0),
+    "reshaped with time first": lambda paddle, x: time_first(x).reshape([2, -1, 1, 2]).max([0, 2, 3]),
+    "variance": lambda paddle, x: x.var(1),
+    "expanded alike": lambda paddle, x: x.mean(1, keepdim=True).expand_as(x) + paddle.ones([1, 4]).expand_as(x),
+    "filled": lambda paddle, x: paddle.masked_fill(x, x > 0, 0.0),
+    "masked to a width": lambda paddle, x: paddle.nn.functional.sequence_mask(lengths(x), 5),
+    "picked columns": lambda paddle, x: paddle.index_select(x, paddle.arange(3), 1)[:, [2, 0]],
+    "taken from its own row": lambda paddle, x: paddle.take_along_axis(x, x.argmax(1, keepdim=True), 1),
+    "columns assigned": lambda paddle, x: paddle.static.setitem(x * 2, (slice(None), slice(2)), x[:, 2:]),
+    "repeated": lambda paddle, x: paddle.repeat_interleave(x, 2, 1).tile([1, 2]),
 }
 
 
@@ -82,6 +114,42 @@ def test_an_operator_across_rows_is_found(paddle, case):
 @pytest.mark.parametrize("case", [*WITHIN])
 def test_operators_within_a_row_are_cleared(paddle, case):
     assert doubt_about(lambda x: WITHIN[case](paddle, x)) is None
+
+
+def test_the_batch_is_followed_among_open_sizes(paddle):
+    assert doubt_about(lambda x: x.flatten(1) - x.flatten(1)[:1], (-1, -1, 6))
+
+
+def test_a_fixed_batch_that_is_merged_into_one_row_is_not_joined(paddle):
+    def function(x):
+        return [x / x.reshape([1, -1]).abs().max(1).clip(min=5000)]
+
+    model = load(write_model(M, function, {"x": ([2, 4], "float32")}, SHORTEST + "max_batch_size: 4"))
+    answers = model.answer(rows(1, 9000))
+    assert [next(iter(answer.values()))[0, 0] for answer in answers] == pytest.approx([1 / 5000, 1])
+
+
+def test_a_fixed_batch_with_time_first_takes_any_number_of_rows(paddle):
+    def function(x):
+        steps = paddle.nn.functional.softmax(x.transpose([1, 0, 2]).reshape([3, 4, 2, 3]))
+        return [steps.transpose([1, 0, 2, 3])]
+
+    model = load(write_model(M, function, {"x": ([4, 3, 6], "float32")}, SHORTEST + "max_batch_size: 4"))
+    np.testing.assert_allclose(only_output(model, x=np.ones((1, 3, 6), np.float32)), np.full((1, 3, 2, 3), 1 / 3))
+    assert model.warnings == []
+
+
+def test_a_program_of_one_row_gets_no_warning_about_its_operators(paddle):
+    model = load(write_model(M, lambda x: [x / x.max()], {"x": ([1, 4], "float32")}, SHORTEST + "max_batch_size: 4"))
+    assert (calls_for(model, *rows(1, 2)), model.warnings) == (2, [])
+
+
+def test_a_batch_norm_that_is_used_twice_is_cleared(paddle):
+    norm = paddle.nn.BatchNorm1D(4)
+    twice = paddle.nn.Sequential(norm, paddle.nn.ReLU(), norm)
+    twice.eval()
+    paddle.jit.save(twice, "m/1/model", [paddle.static.InputSpec([None, 4], name="x")])
+    assert doubt_in(M) is None
 
 
 def test_rows_that_mix_only_at_large_values_are_not_joined(paddle):
