@@ -79,9 +79,9 @@ def _samples(card: Card) -> Tensor:
     return tensor(INPUT, "TYPE_FP32", card.recipe.shape)
 
 
-def served_recipe(client: Client) -> Recipe | None:
-    """The recipe by which an ensemble prepares its files, if one of its steps tells it."""
-    for step in steps_of(client.config()):
+def served_recipe(client: Client, config: Mapping[str, Any]) -> Recipe | None:
+    """The recipe by which the ensemble with this `config` prepares its files, if one of its steps tells it."""
+    for step in steps_of(config):
         with closing(client.for_model(step["model_name"])) as connection:
             stated = connection.config().get("parameters", {}).get(_RECIPE_PARAMETER, {}).get("string_value", "")
         with suppress(ValidationError):

@@ -14,6 +14,7 @@ from checkpoints.classes import Classes
 from checkpoints.errors import ZooError
 from checkpoints.progress import Progress, silent
 from serving.client import Client, RequestError, is_url
+from serving.options import Config
 from serving.scores import PROBABILITIES
 from zoo.data.loaders import DEFAULT_LOADER, in_batches
 from zoo.data.media import MediaError, read_bytes
@@ -89,8 +90,9 @@ def predict(
     server_may_decode = is_url(runner) and loader == DEFAULT_LOADER and all(map(Path.is_file, paths))
     if server_may_decode and weights is None:
         with closing(Client(runner, ensemble_name(card))) as client:
-            if _server_should_decode(client, card):
-                return _predict_on_server(client, card, paths, top)
+            config = _config_if_it_takes_files(client)
+            if config and _prepares_as_the_card_says(client, config, card):
+                return _predict_on_server(client, config, card, paths, top)
     options = SessionOptions(
         weights=weights, runner=runner, loader=loader, device=device, threads=threads, batch_size=batch_size
     )
@@ -100,17 +102,19 @@ def predict(
         return _predict_here(session, paths, top, progress)
 
 
-def _server_should_decode(client: Client, card: Card) -> bool:
-    """Whether the model takes files, and prepares them as the card says. An address without a model has a choice."""
+def _config_if_it_takes_files(client: Client) -> Config | None:
     try:
         config = client.config()
     except RequestError:
         if client.is_named_by_url:
             raise
-        return False  # exported without its ensemble
-    if config["input"][0]["data_type"] != "TYPE_STRING":
-        return False
-    recipe = served_recipe(client)
+        return None  # exported without its ensemble
+    return config if config["input"][0]["data_type"] == "TYPE_STRING" else None
+
+
+def _prepares_as_the_card_says(client: Client, config: Config, card: Card) -> bool:
+    """A model that the address names is refused if it does not: only an address without one has a choice."""
+    recipe = served_recipe(client, config)
     if recipe is None:
         _log_notes([f"{client.model} prepares the files by its own recipe, which it does not tell"])
     elif recipe != card.recipe and client.is_named_by_url:
@@ -134,9 +138,9 @@ def _predict_here(session: Session, paths: list[Path], top: int, progress: Progr
     return predictions
 
 
-def _predict_on_server(client: Client, card: Card, paths: list[Path], top: int) -> list[Prediction]:
+def _predict_on_server(client: Client, config: Config, card: Card, paths: list[Path], top: int) -> list[Prediction]:
     """Each file goes to the server as it is, and is decoded there. The first good one also fetches the labels."""
-    outputs = [output["name"] for output in client.config()["output"]]
+    outputs = [output["name"] for output in config["output"]]
     if PROBABILITIES not in outputs or "labels" in outputs:  # beside labels, they are sorted by rank
         raise ZooError(
             f"{client.model} at {client.url} gives {' and '.join(outputs)}, and not the probabilities of all classes "
@@ -163,7 +167,7 @@ def _predict_on_server(client: Client, card: Card, paths: list[Path], top: int) 
                 f"{client.model} at {client.url} has {len(probabilities)} classes, and the card {len(classes)}"
             )
         if not labels_checked:
-            _log_notes(check_ensemble_classes(client, card, request, PROBABILITIES))
+            _log_notes(check_ensemble_classes(client, config, card, request, PROBABILITIES))
             labels_checked = True
         logits = np.log(probabilities.astype(np.float64).clip(1e-300))
         predictions.append(prediction(str(path), logits, classes, top))

@@ -203,7 +203,7 @@ class RemoteRunner(Runner):
         self._input = inputs[0]["name"]
         self._output = outputs[0]["name"]
         blank_sample = {self._input: np.zeros((1, *sample_shape), np.float32)}
-        self.notes = tuple(check_served_classes(client, card, blank_sample, self._output))
+        self.notes = tuple(check_served_classes(client, config, card, blank_sample, self._output))
         self.engine = lambda *inputs: [self._ask(inputs[0])]
         if self._output != LOGITS:  # a model that was deployed by hand may end in a softmax
             trial = np.random.default_rng(0).standard_normal((2, *sample_shape), np.float32)

@@ -16,6 +16,7 @@ from checkpoints.classes import Classes, table
 from checkpoints.errors import ZooError, some
 from checkpoints.text import decode
 from serving.client import Client, RequestError
+from serving.options import Config
 from serving.repository import steps_of
 from zoo.data.labels import SYNSET, LabelError, Vocabulary, without_case_or_spacing
 
@@ -33,15 +34,17 @@ class Comparison:
     """Whether each label that differs is that of another of the classes."""
 
 
-def check_served_classes(client: Client, card: Card, sample: Mapping[str, Array], output: str) -> list[str]:
+def check_served_classes(
+    client: Client, config: Config, card: Card, sample: Mapping[str, Array], output: str
+) -> list[str]:
     """Refuse a model whose labels for `output` are not the card's classes. Returns notes on what stays unchecked.
 
-    `sample` is a request of one row that the model answers.
+    `config` is the model's, and `sample` is a request of one row that the model answers.
     """
     model = f"{client.model} at {client.url}"
     classes = card.class_table
     try:
-        served = client.labels(sample, _labelled_like(client, output), len(classes) + 1)
+        served = client.labels(sample, _labelled_like(config, output), len(classes) + 1)
     except RequestError as error:
         return [f"{model} did not tell its labels ({error.reason}), so its classes are taken to be the card's"]
     if len(served) != len(classes):
@@ -61,18 +64,21 @@ def check_served_classes(client: Client, card: Card, sample: Mapping[str, Array]
     return []
 
 
-def check_ensemble_classes(client: Client, card: Card, sample: Mapping[str, Array], output: str) -> list[str]:
+def check_ensemble_classes(
+    client: Client, config: Config, card: Card, sample: Mapping[str, Array], output: str
+) -> list[str]:
     """Likewise, and for the step that gives `output` too: it may have been replaced under the ensemble's labels."""
-    notes = check_served_classes(client, card, sample, output)
-    for step in steps_of(client.config()):
+    notes = check_served_classes(client, config, card, sample, output)
+    for step in steps_of(config):
         its_outputs = [inner for inner, outer in step.get("output_map", {}).items() if outer == output]
         if its_outputs:
             version = int(step.get("model_version", -1))
             with closing(client.for_model(step["model_name"], str(version) if version >= 0 else "")) as classifier:
-                inputs = classifier.config()["input"]
+                its_config = classifier.config()
+                inputs = its_config["input"]
                 if [tensor["data_type"] for tensor in inputs] == ["TYPE_FP32"]:
                     blank = {inputs[0]["name"]: np.zeros((1, *card.recipe.shape), np.float32)}
-                    is_confirmed = not check_served_classes(classifier, card, blank, its_outputs[0])
+                    is_confirmed = not check_served_classes(classifier, its_config, card, blank, its_outputs[0])
                     notes = [] if is_confirmed else notes
     return notes
 
@@ -161,9 +167,9 @@ def _without_line_numbers(labels: Sequence[str]) -> list[str] | None:
     return None
 
 
-def _labelled_like(client: Client, output: str) -> str:
+def _labelled_like(config: Config, output: str) -> str:
     """`output`, unless it has no label file and another output of its shape has one."""
-    outputs = client.config()["output"]
+    outputs = config["output"]
     own = next(tensor for tensor in outputs if tensor["name"] == output)
     labelled = [each for each in (own, *outputs) if each.get("label_filename") and each["dims"] == own["dims"]]
     return str(labelled[0]["name"]) if labelled else output

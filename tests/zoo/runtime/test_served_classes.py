@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import zoo
 from checkpoints.classes import Classes, table
 from checkpoints.errors import ZooError
+from serving.client import Client
 from serving.repository import read_config, write_config
 from tests.serving.repositories import write_files
 from tests.support import CLASSES, write_photo
@@ -152,6 +153,15 @@ def test_the_same_classes_pass_and_missing_labels_get_a_note(tiny, url, model, n
     assert prediction.error is None
     notes = [record.getMessage() for record in caplog.records if record.name == "zoo.jobs.predict"]
     assert [note in text for text in notes] == ([True] if note else [])
+
+
+@pytest.mark.slow
+def test_each_configuration_is_fetched_once(tiny, url, monkeypatch):
+    asked = []
+    fetch = Client.config
+    monkeypatch.setattr(Client, "config", lambda client: asked.append(client.model) or fetch(client))
+    zoo.predict(tiny, write_photo(Path("a.jpg")), runner=url)
+    assert sorted(asked) == ["tiny", "tiny_ensemble", "tiny_preprocess"]
 
 
 @pytest.mark.slow
