@@ -1,6 +1,6 @@
 """`zoo bench load` against what is known: python -m tests.proofs.load [stub] [resnet] [brief]
 
-`stub` takes about 3 minutes. `resnet` takes about 5, and needs `perf_analyzer` on the PATH. Both want a quiet machine.
+`stub` takes about 3 minutes. `resnet` takes about 13, and needs `perf_analyzer` on the PATH. Both want a quiet machine.
 `brief` only shows that they run: its figures mean nothing.
 """
 
@@ -23,6 +23,7 @@ from tests.stub_endpoint import stub_endpoint
 from zoo.core.ratios import speed_ratio
 
 CONCURRENCY = 8
+PAIRS = 12
 
 
 def stub(brief):
@@ -80,12 +81,12 @@ def resnet(brief):
                 client.infer({"input": picture.repeat(rows, axis=0)})
         for protocol in ("grpc", "http"):
             pairs = []
-            for number in range(1 if brief else 4):
+            for number in range(1 if brief else PAIRS):
                 order = (our_rate, perf_analyzer_rate) if number % 2 else (perf_analyzer_rate, our_rate)
                 rates = {measure: measure(server.endpoints.url(protocol), 10 if brief else 15) for measure in order}
                 pairs.append((1 / rates[perf_analyzer_rate], 1 / rates[our_rate]))
             speed = speed_ratio(pairs)
-            met.append(abs(speed.ratio - 1) <= 0.1)
+            met.append(0.9 <= speed.low <= speed.high <= 1.1)
             ours, theirs = speed.candidate_per_second, speed.baseline_per_second
             print(f"{protocol}: ours {ours:.1f}/s, perf_analyzer's {theirs:.1f}/s: {speed.text()}")
     return all(met)
