@@ -10,16 +10,15 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
 import zoo
 from checkpoints.card import DEFAULT_CARD
-from serving.client import Client
 from tests.queues import highest_md1_rate
 from tests.stub_endpoint import stub_endpoint
+from zoo.bench.requests import meet_each_batch_size
 from zoo.core.ratios import speed_ratio
 
 CONCURRENCY = 8
@@ -75,10 +74,7 @@ def resnet(brief):
     met = []
     zoo.export(DEFAULT_CARD, "models", ensemble=False)
     with zoo.serve(repository="models") as server:
-        # oneDNN prepares for each new batch size, and the two clients need not cause the same ones.
-        with closing(Client(f"{server.endpoints.url('grpc')}/{DEFAULT_CARD}")) as client:
-            for rows in 2 * [*range(1, CONCURRENCY + 1)]:
-                client.infer({"input": picture.repeat(rows, axis=0)})
+        meet_each_batch_size(f"{server.endpoints.url('grpc')}/{DEFAULT_CARD}", {"input": picture}, CONCURRENCY)
         for protocol in ("grpc", "http"):
             pairs = []
             for number in range(1 if brief else PAIRS):

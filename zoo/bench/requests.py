@@ -1,11 +1,12 @@
 """The workload of bursts of requests to a server: LoadGen's offline scenario, a step at a time."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
+from serving.client import Client
 from serving.errors import ServingError
 from zoo.bench.load.address import parse_address
 from zoo.bench.load.arrivals import typical_seed
@@ -81,10 +82,28 @@ class BurstLoad(RequestLoad):
         return latencies
 
 
+def meet_each_batch_size(url: str, request: Tensors, concurrency: int) -> None:
+    """Send a model each batch that so many copies of `request` can make, since the first of a size are slow.
+
+    The backend tries a new size in a fork, so it takes a second round for its own process to have met it.
+    """
+    with closing(Client(url)) as client:
+        most_copies = min(concurrency, int(client.config().get("max_batch_size", 0)) // _rows_of(request))
+        joined = [
+            {name: np.concatenate([tensor] * copies) for name, tensor in request.items()}
+            for copies in range(2, most_copies + 1)
+        ]
+        for batch in 2 * [request, *joined]:
+            client.infer(batch)
+
+
+def _rows_of(request: Tensors) -> int:
+    return len(np.atleast_1d(next(iter(request.values()))))
+
+
 @contextmanager
 def concurrent_requests(url: str, inputs: Sequence[Tensors], concurrency: int, requests: int) -> Iterator[BurstLoad]:
     """A step has `requests` requests due at once, goes round `inputs`, and keeps `concurrency` of them in flight."""
     target = Target(ServedModel(parse_address(url)), inputs[:requests], timeout=TIMEOUT)
     bursts = _Bursts(target, concurrency, requests)
-    first_tensor = next(iter(inputs[0].values()))
-    yield BurstLoad(bursts.send, requests * len(np.atleast_1d(first_tensor)), bursts.latencies, bursts)
+    yield BurstLoad(bursts.send, requests * _rows_of(inputs[0]), bursts.latencies, bursts)

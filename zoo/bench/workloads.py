@@ -21,7 +21,7 @@ from zoo.bench import model_steps
 from zoo.bench.inputs import input_media
 from zoo.bench.loading import ENDLESS, OUR_BATCHES_AHEAD, feed_of, refuse_skipped
 from zoo.bench.loading import Loading as Loading
-from zoo.bench.requests import RequestLoad, concurrent_requests
+from zoo.bench.requests import RequestLoad, concurrent_requests, meet_each_batch_size
 from zoo.bench.steady import Batches, SteadyStream, steady_workload
 from zoo.core.timing import Workload
 from zoo.deployment.ensemble import FILE, ensemble_name
@@ -151,17 +151,14 @@ class Serving(ModelCase):
         if not self.limits_queue:
             _lift_queue_limits(repository)
         server = resources.enter_context(running_triton(repository))
+        address = server.endpoints.url(self.protocol)
+        url, inputs = f"{address}/{self.card.name}", [example_inputs(self.card, weights)]
+        meet_each_batch_size(url, inputs[0], self.concurrency)
         if self.files:
-            model = ensemble_name(self.card)
+            url = f"{address}/{ensemble_name(self.card)}"
             inputs = [{FILE: np.array([[file.read_bytes()]], object)} for file in self.files]
-        else:
-            model = self.card.name
-            inputs = [example_inputs(self.card, weights)]
-        url = f"{server.endpoints.url(self.protocol)}/{model}"
-        # A server's first bursts are slow, while its heap grows and oneDNN meets new batch sizes.
-        for size in (max(1, self.concurrency // 2), self.concurrency):
-            with concurrent_requests(url, inputs, self.concurrency, size) as burst:
-                burst.step()
+        with concurrent_requests(url, inputs, self.concurrency, self.concurrency) as first_burst:
+            first_burst.step()  # slow, while the server's heap grows
         return resources.enter_context(concurrent_requests(url, inputs, self.concurrency, self.requests))
 
 

@@ -32,6 +32,16 @@ def test_the_queue_has_its_limit_only_on_request_and_the_warm_up_is_not_counted(
     assert len(load.latencies) == 5
 
 
+@pytest.mark.parametrize(("limit", "sizes"), [(0, [2]), (7, [2, 4, 6]), (64, [2, 4, 6, 8])])
+def test_each_batch_that_the_clients_can_make_is_met_twice_beforehand(monkeypatch, limit, sizes):
+    sent = []
+    monkeypatch.setattr(Client, "config", lambda client: {"max_batch_size": limit})
+    monkeypatch.setattr(Client, "infer", lambda client, batch: sent.append(len(batch["x"])))
+    with stub_endpoint() as stub:
+        workloads.meet_each_batch_size(f"{stub.urls['grpc']}/double", {"x": np.ones((2, 4), np.float32)}, 4)
+    assert sent == 2 * sizes
+
+
 def test_a_step_is_timed_by_loadgen_and_a_failed_request_is_no_result():
     request = {"x": np.ones((2, 4), np.float32)}
     with (

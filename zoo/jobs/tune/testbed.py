@@ -18,7 +18,7 @@ from serving.devices import Device, core_count
 from serving.programs import find_program, read_back
 from serving.repository import write_config
 from serving.signature import Port, bind, completed, takes_batches
-from zoo.bench.requests import RequestLoad, concurrent_requests
+from zoo.bench.requests import RequestLoad, concurrent_requests, meet_each_batch_size
 from zoo.data.dataset import Dataset
 from zoo.data.loaders import open_loader
 from zoo.deployment.candidates import Candidate
@@ -85,6 +85,7 @@ class Testbed:
         inputs = [self.request]
         with running_triton(model_folder.parent) as server:
             url = f"{server.endpoints.url('grpc')}/{self.card.name}"
+            meet_each_batch_size(url, self.request, min(self.concurrency, candidate.batch_size))
             with concurrent_requests(url, inputs, self.concurrency, _REQUESTS_PER_CLIENT * self.concurrency) as load:
                 load.step()
                 load.latencies.clear()
