@@ -75,6 +75,8 @@ class Rows:
             return None
         shorter, longer = sorted((inner_before, inner_after), key=len)
         ends_alike = max(shorter, default=0) > 0 and longer[-len(shorter) :] == shorter
+        if open_before > open_after and ends_alike and shorter[0] > 0:  # an open number of frames of open sizes
+            return None
         if open_before != open_after or not size_after or (open_before and not ends_alike):
             return self.per_row
         return max(1, self.per_row * size_before // size_after)
@@ -102,5 +104,6 @@ def _same_place(before: Integers, axis: int, after: Integers) -> int | None:
             inner = after[place + 1 :]
             # Of several open sizes, the batch may have been merged into the first.
             is_plain = not outer[0] or (inner and min(inner) > 0)
-            return place if is_plain else None
+            has_moved_out = outer[0] and before[axis] > 0 < size and _extent(before[axis:]) != _extent(after[place:])
+            return place if is_plain and not has_moved_out else None
     return None

@@ -38,6 +38,8 @@ class _Walk:
         self._shapes = shapes
         self._rows: dict[str, Rows] = {}
         self._constants: dict[str, Integers] = {}
+        self._parts: dict[str, tuple[str, ...]] = {}
+        """The tensors from which a list was put together, also once it is stacked."""
 
     def step(self, operator: Operator) -> None:
         kind = operator.kind
@@ -45,6 +47,10 @@ class _Walk:
             raise UnknownError  # its blocks read tensors that are not among its operands
         if kind in kinds.TAKE_A_SHAPE:
             operator = replace(operator, operands=operator.operands[:1])
+        if kind == "combine":
+            self._parts[operator.results[0]] = operator.operands
+        elif kind == "stack" and operator.operands[0] in self._parts:
+            self._parts[operator.results[0]] = self._parts[operator.operands[0]]
         if kind in kinds.INPUTS:
             self._rows |= dict.fromkeys(operator.results, Rows(frozenset({0})))
         elif kind in kinds.CONSTANTS and "value" in operator.attributes:
@@ -57,7 +63,10 @@ class _Walk:
         if operator.kind not in kinds.HAND_ON_STATISTICS:
             return list(operator.results)
         rank = len(self._shapes[operator.operands[0]])
-        return [name for name in operator.results if len(self._shapes.get(name, ())) >= min(rank, 2)]
+        data = [name for name in operator.results if len(self._shapes.get(name, ())) >= min(rank, 2)]
+        if not data:  # the declared shape is wrong, or missing
+            raise UnknownError
+        return data
 
     def _after(self, operator: Operator, shape: Integers) -> Rows:
         """Where the batch is in a result of this shape."""
@@ -72,6 +81,8 @@ class _Walk:
         if kind == "take_along_axis":
             if rows := self._rows.get(operator.operands[0]):
                 rows.apart_from(self._axes(operator))
+                if any(shape[axis] == 1 != self._shapes[operator.operands[0]][axis] for axis in rows.axes):
+                    raise UnknownError  # an index that is not broadcast takes from the first row only
             return self._broadcast(operator, len(shape))
         has_rows_elsewhere = any(name in self._rows for name in operator.operands[1:])
         if kind in (kinds.BY_SAMPLE_IN_ALL_OPERANDS if has_rows_elsewhere else kinds.BY_SAMPLE):
@@ -144,11 +155,15 @@ class _Walk:
         raise UnknownError
 
     def _tiled_axes(self, operator: Operator, rank: int) -> set[int]:
-        """Those of its result along which whole copies follow one another."""
+        """Those of its result along which whole copies may follow one another. A computed count is -1."""
         times = operator.attributes.get("repeat_times") or operator.attributes.get("expand_times") or ()
         if operator.kind == "tile" and len(operator.operands) > 1:
-            times = self._constants.get(operator.operands[1], times)
-        return {axis for axis, count in enumerate(times, rank - len(times)) if count > 1}
+            given = operator.operands[1]
+            if given in self._parts:
+                times = times or tuple(self._constants.get(part, (-1,))[0] for part in self._parts[given])
+            else:
+                times = self._constants.get(given, (-1,) * rank)
+        return {axis for axis, count in enumerate(times, rank - len(times)) if count != 1}
 
     def _masks_to_the_longest(self, operator: Operator) -> bool:
         if len(operator.operands) > 1:

@@ -166,7 +166,9 @@ class Trials:
         doubt = self._doubt_about_joining(request, outputs)
         if doubt:
             batcher.rows_are_independent = False
-        elif not wanted and batcher.declared_rows != 1:  # such a program never gets two rows in one call
+        elif batcher.declared_rows == 1:  # each row gets a call of its own, so joining gains nothing
+            return
+        elif not wanted:
             doubt = self._doubt_from_operators()
         batcher.joins_requests = doubt is None and wanted is not False
         if doubt and wanted is not False:

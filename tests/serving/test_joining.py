@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from checkpoints.formats.blobs import FormatError
-from checkpoints.formats.graphs import read_graph
+from checkpoints.formats.graphs import Graph, Operator, read_graph
 from serving.programs import find_program
-from serving.rows import doubt_about_rows
+from serving.rows import Doubt, doubt_about_rows
 from tests.serving.legacy_programs import write_detector
 from tests.serving.models import SHORTEST, load, only_output, write_double, write_model, write_slow
 from tests.support import lively_weights, write_tiny_card
@@ -76,6 +76,8 @@ ACROSS = {
     "the first row, unfolded": lambda paddle, x: x - x.reshape([-1, 2]).reshape([-1, 4])[:1],
     "after a vector": lambda paddle, x: (time_first(x) @ paddle.ones([2])).max(1),
     "tiled": lambda paddle, x: x.tile([2, 1]).reshape([-1, 8]).max(1),
+    "tiled by a size": lambda paddle, x: x.tile([paddle.shape(x)[0], 1]),
+    "tiled by a tensor": lambda paddle, x: x.tile(paddle.shape(x)),
     "cut up": lambda paddle, x: x.reshape([4, -1]).max(0),
     "merged with time": lambda paddle, x: time_first(x).reshape([-1, 2]).reshape([-1, 4]).max(1),
     "masked to the longest": lambda paddle, x: paddle.nn.functional.sequence_mask(lengths(x)),
@@ -103,6 +105,7 @@ WITHIN = {
     "taken from its own row": lambda paddle, x: paddle.take_along_axis(x, x.argmax(1, keepdim=True), 1),
     "columns assigned": lambda paddle, x: paddle.static.setitem(x * 2, (slice(None), slice(2)), x[:, 2:]),
     "repeated": lambda paddle, x: paddle.repeat_interleave(x, 2, 1).tile([1, 2]),
+    "tiled by a size": lambda paddle, x: x.tile([1, paddle.shape(x)[0]]),
 }
 
 
@@ -118,6 +121,20 @@ def test_operators_within_a_row_are_cleared(paddle, case):
 
 def test_the_batch_is_followed_among_open_sizes(paddle):
     assert doubt_about(lambda x: x.flatten(1) - x.flatten(1)[:1], (-1, -1, 6))
+    assert doubt_about(lambda x: x.flatten(1, 2)[:1], (-1, -1, -1, 6))
+    assert doubt_about(lambda x: x.transpose([1, 0, 2]).reshape([-1, 2, 4]).max(0), (2, -1, 8))
+
+
+def test_a_clip_of_open_sizes_is_shifted_within_its_row(paddle):
+    assert doubt_about(lambda x: paddle.nn.functional.temporal_shift(x.flatten(0, 1), 2), (-1, -1, 8, -1, -1)) is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "attributes", "result"), [("batch_norm", {}, ()), ("take_along_axis", {"axis": (1,)}, (1, 4))]
+)
+def test_a_result_whose_shape_has_no_room_for_the_batch_is_doubted(kind, attributes, result):
+    operators = [Operator("data", (), ("x",), {}), Operator(kind, ("x", "stored"), ("y",), attributes)]
+    assert doubt_about_rows(Graph(operators, {"x": (-1, 4), "y": result})) == Doubt(kind, mixes=False)
 
 
 def test_a_fixed_batch_that_is_merged_into_one_row_is_not_joined(paddle):
@@ -142,6 +159,16 @@ def test_a_fixed_batch_with_time_first_takes_any_number_of_rows(paddle):
 def test_a_program_of_one_row_gets_no_warning_about_its_operators(paddle):
     model = load(write_model(M, lambda x: [x / x.max()], {"x": ([1, 4], "float32")}, SHORTEST + "max_batch_size: 4"))
     assert (calls_for(model, *rows(1, 2)), model.warnings) == (2, [])
+
+
+def test_a_program_of_one_row_is_not_joined_where_its_output_only_seems_to_be_by_row(paddle):
+    config = (
+        SHORTEST
+        + """max_batch_size: 4 model_warmup { name: "short" batch_size: 1
+        inputs { key: "x" value { data_type: TYPE_FP32 dims: [1] zero_data: true } } }"""
+    )
+    model = load(write_model(M, lambda x: [x.max(0).unsqueeze(1)], {"x": ([1, -1], "float32")}, config))
+    calls_for(model, {"x": np.float32([[1, 2]])}, {"x": np.float32([[3, 4]])})
 
 
 def test_a_batch_norm_that_is_used_twice_is_cleared(paddle):
