@@ -72,9 +72,10 @@ def _as_class_file(path: Path, media: MediaFolder, encoding: str | None) -> Clas
 
 
 def _is_written_again(names: list[str]) -> bool:
-    """As by a script that appends to its file."""
+    """As by a script that appends to its file, and may have been stopped."""
     once = list(dict.fromkeys(names))
-    return len(once) > 1 and not all(map(str.isdecimal, once)) and names == once * (len(names) // len(once))
+    goes_round = all(name == once[place % len(once)] for place, name in enumerate(names))
+    return len(once) > 1 and not all(map(str.isdecimal, once)) and goes_round
 
 
 def _lists_samples(path: Path, media: MediaFolder, encoding: str | None) -> bool:

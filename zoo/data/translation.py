@@ -52,8 +52,9 @@ def key_to_numbers(rows: Rows, translation: Translation, vocabulary: Vocabulary)
 
     Failing those, a damaged one that may have had them all.
     """
+    damaged = next((class_file for class_file in rows.class_files_beside if class_file.fault), None)
     if translation.numbering != "names":
-        return translation.class_file
+        return translation.class_file or damaged
     names = vocabulary.classes.names
     for column in names_first(rows)[1:]:
         indices = dict(zip(column, translation.indices.tolist(), strict=True))
@@ -65,7 +66,7 @@ def key_to_numbers(rows: Rows, translation: Translation, vocabulary: Vocabulary)
         known = filter(vocabulary.knows, class_file.names.values())
         if used <= {index for name in known for index in vocabulary.candidates(name)}:
             return class_file
-    return next((class_file for class_file in rows.class_files_beside if class_file.fault), None)
+    return damaged
 
 
 def _translate_column(

@@ -34,6 +34,7 @@ def read_with_a_note(data):
         ("labels.json", '{"0": {"name": "cat"}, "1": {"name": "ant"}}'),
         ("label.txt", "cat\nant\nbee\n" * 2),
         ("classes.txt", "cat\nant\n" * 3),
+        ("classes.txt", "cat\nant\nbee\n" * 2 + "cat\n"),
     ],
 )
 def test_classes_are_not_taken_for_samples_that_are_called_by_numbers(name, text):
@@ -105,6 +106,15 @@ def test_held_out_numbers_need_the_training_data_s_class_file():
     write_numbered_samples("v")
     with pytest.raises(DataError, match=r"classes\.json.*it may say what the labels mean"):
         zoo.dry_run(untrained_card(), "t", training=True, validation="v")
+
+
+def test_the_training_data_s_folders_do_not_decide_for_held_out_numbers():
+    touch("t/ant/a.jpg", "t/bee/b.jpg", "v/c.jpg")
+    Path("t/train.txt").write_text("ant/a.jpg 0\nbee/b.jpg 1\n")
+    Path("t/classes.json").write_text('["ant", "bee", "dog", "c')
+    Path("v/val.txt").write_text("c.jpg 2\n")
+    with pytest.raises(DataError, match=r"classes\.json.*it may say what the labels mean"):
+        zoo.dry_run(untrained_card(), "t/train.txt", training=True, validation="v/val.txt")
 
 
 def test_the_training_data_s_class_file_stands_in_for_one_that_is_passed_over():
