@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from zoo.data.cells import Row
+from zoo.data.cells import Row, is_media
 from zoo.data.columns import (
     Columns,
     chosen_columns,
@@ -31,6 +31,22 @@ def is_json_list(file: TextFile) -> bool:
     if _ARRAY.match(file.text):
         return True
     return any(map(_OBJECT.match, file.lines.contents[:2]))  # under a title too, which is then refused by its line
+
+
+def refuse_json_map(file: TextFile) -> None:
+    """One object for all samples, by file or by class, has no two keys that --columns could name."""
+    if not _OBJECT.match(file.text):
+        return
+    try:
+        content = json.loads(file.text)
+    except (ValueError, RecursionError):
+        return
+    is_by_file = 2 * sum(map(is_media, content)) > len(content)
+    if is_by_file or all(isinstance(each, list | dict) for each in content.values()):
+        raise DataError(
+            f"{file.path} is one JSON map, which is not read as a list: "
+            'write an object for each sample, as in [{"file": "a.jpg", "label": "cat"}]'
+        )
 
 
 def parse_json_list(file: TextFile, media: MediaFolder, wanted_columns: str | None = None) -> Table:

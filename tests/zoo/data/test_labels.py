@@ -374,6 +374,22 @@ def test_json_lines_are_read_as_an_array_is():
         labels_of("d/l.jsonl")
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("content", [{"a.jpg": "cat", "b.jpg": "ant"}, {"cat": ["a.jpg"], "ant": ["b.jpg"]}])
+def test_a_json_map_is_refused_with_the_form_that_is_read(content, indent):
+    touch("d/a.jpg", "d/b.jpg")
+    Path("d/l.json").write_text(json.dumps(content, indent=indent))
+    with pytest.raises(DataError, match=r"is one JSON map.*an object for each sample"):
+        labels_of("d/l.json")
+
+
+def test_one_object_with_unknown_keys_is_pointed_to_columns():
+    touch("d/a.jpg")
+    Path("d/l.jsonl").write_text(json.dumps({"shot": "a.jpg", "beast": "cat"}))
+    with pytest.raises(DataError, match="name two with --columns"):
+        labels_of("d/l.jsonl")
+
+
 def test_json_lines_may_be_one_line_and_count_their_comments():
     touch("d/a.jpg")
     line = json.dumps({"file_name": "a.jpg", "label": "cat"})
