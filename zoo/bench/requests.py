@@ -88,7 +88,7 @@ def meet_each_batch_size(url: str, request: Tensors, concurrency: int) -> None:
     The backend tries a new size in a fork, so it takes a second round for its own process to have met it.
     """
     with closing(Client(url)) as client:
-        most_copies = min(concurrency, int(client.config().get("max_batch_size", 0)) // _rows_of(request))
+        most_copies = min(concurrency, int(client.config().get("max_batch_size", 0)) // rows_of(request))
         joined = [
             {name: np.concatenate([tensor] * copies) for name, tensor in request.items()}
             for copies in range(2, most_copies + 1)
@@ -97,7 +97,8 @@ def meet_each_batch_size(url: str, request: Tensors, concurrency: int) -> None:
             client.infer(batch)
 
 
-def _rows_of(request: Tensors) -> int:
+def rows_of(request: Tensors) -> int:
+    """How many samples a request counts as."""
     return len(np.atleast_1d(next(iter(request.values()))))
 
 
@@ -106,4 +107,4 @@ def concurrent_requests(url: str, inputs: Sequence[Tensors], concurrency: int, r
     """A step has `requests` requests due at once, goes round `inputs`, and keeps `concurrency` of them in flight."""
     target = Target(ServedModel(parse_address(url)), inputs[:requests], timeout=TIMEOUT)
     bursts = _Bursts(target, concurrency, requests)
-    yield BurstLoad(bursts.send, requests * _rows_of(inputs[0]), bursts.latencies, bursts)
+    yield BurstLoad(bursts.send, requests * rows_of(inputs[0]), bursts.latencies, bursts)

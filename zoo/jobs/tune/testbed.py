@@ -8,8 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from checkpoints.atomic import replacing
 from checkpoints.card import Card
 from checkpoints.checkpoint import Array
@@ -18,7 +16,7 @@ from serving.devices import Device, core_count
 from serving.programs import find_program, read_back
 from serving.repository import write_config
 from serving.signature import Port, bind, completed, takes_batches
-from zoo.bench.requests import RequestLoad, concurrent_requests, meet_each_batch_size
+from zoo.bench.requests import RequestLoad, concurrent_requests, meet_each_batch_size, rows_of
 from zoo.data.dataset import Dataset
 from zoo.data.loaders import open_loader
 from zoo.deployment.candidates import Candidate
@@ -57,8 +55,7 @@ class Testbed:
 
     @property
     def request_rows(self) -> int:
-        """How many samples a request counts as."""
-        return len(np.atleast_1d(next(iter(self.request.values()))))
+        return rows_of(self.request)
 
     @property
     def takes_batches(self) -> bool:
