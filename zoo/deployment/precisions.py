@@ -11,6 +11,7 @@ from checkpoints.errors import ZooError
 from checkpoints.exports import NAMES
 from checkpoints.formats.blobs import Blob
 from checkpoints.formats.programs import read_program
+from checkpoints.recipe import Recipe
 from checkpoints.weights import Weights
 from serving.devices import Device
 from serving.paddle_import import import_paddle
@@ -21,6 +22,7 @@ from zoo.runtime.workers import Worker
 
 TENSORRT = "tensorrt-fp16"
 _CALIBRATION_BATCH = 4
+_CALIBRATION_PICTURES = 32
 _EXPORT_SECONDS = 1800
 
 
@@ -31,8 +33,13 @@ def precisions_of(device: Device) -> tuple[str, ...]:
     return (TENSORRT,) if device.is_cuda else ("float16",)
 
 
-def write_program(card: Card, weights: Weights, precision: str, calibration: Array | None, folder: Path) -> None:
-    """`calibration` holds prepared samples, and is for INT8 only."""
+def calibration_size(recipe: Recipe) -> int:
+    """How many samples INT8 is calibrated on."""
+    return max(4, recipe.samples_in(_CALIBRATION_PICTURES))
+
+
+def write_program(card: Card, weights: Weights, precision: str, calibration: Array | None, folder: Path) -> list[str]:
+    """`calibration` holds prepared samples, and is for INT8 only. Returns notes on the program."""
     if precision == "int8":
         with Worker(mode="legacy") as worker:
             worker.call(_write_quantised, card, weights, calibration, folder, seconds=_EXPORT_SECONDS)
@@ -41,6 +48,7 @@ def write_program(card: Card, weights: Weights, precision: str, calibration: Arr
             worker.call(source_of(card).write_export, weights, folder, seconds=_EXPORT_SECONDS)
     else:
         source_of(card).write_export(weights, folder)
+    return []
 
 
 def _write_quantised(card: Card, weights: Weights, calibration: Array, folder: Path) -> None:
