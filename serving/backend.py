@@ -12,6 +12,7 @@ import triton_python_backend_utils as triton
 from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
 from checkpoints.formats.blobs import BFLOAT16
+from serving.metrics import Queue, model_labels, shared_metric
 from serving.model import Model, Refusal
 from serving.paddle_import import import_paddle
 from serving.programs import find_program
@@ -49,7 +50,6 @@ class TritonPythonModel:
             config.set_max_batch_size(added["max_batch_size"])
         if "dynamic_batching" in added:
             config.set_dynamic_batching()
-            config.as_dict()["dynamic_batching"] |= added["dynamic_batching"]  # the queue's limit has no setter
         for tensor in added["input"]:
             _add_input(config, tensor)
         for tensor in added["output"]:
@@ -59,26 +59,21 @@ class TritonPythonModel:
     def initialize(self, args: dict[str, str]) -> None:
         gpu = int(args["model_instance_device_id"]) if args["model_instance_kind"] == "GPU" else None
         with _plainly():
+            self.queue = Queue(args)
             self.model = Model(Path(triton.get_model_dir()), json.loads(args["model_config"]), gpu)
         self.name = args["model_name"]
         self._log_warnings()
-        labels = {"model": args["model_name"], "version": args["model_version"]}
-        try:
-            self.families = [triton.MetricFamily(*entry, triton.MetricFamily.COUNTER) for entry in _COUNTERS.items()]
-            self.counters = [family.Metric(labels) for family in self.families]
-        except triton.TritonModelException:  # the server runs with --allow-metrics=false
-            self.counters = []
+        counters = (shared_metric(*entry, "COUNTER", model_labels(args)) for entry in _COUNTERS.items())
+        self.counters = [counter for counter in counters if counter is not None]
 
     def execute(self, requests: list[Any]) -> list[Any]:
+        if overload := self.queue.overload():
+            self._count(errors=len(requests))
+            return [error_response(overload, "UNAVAILABLE") for _ in requests]
         live = [number for number, request in enumerate(requests) if not request.is_cancelled()]
-        model = self.model
         inputs = [{tensor.name(): self._array(tensor) for tensor in requests[number].inputs()} for number in live]
-        answers = dict(zip(live, model.answer(inputs), strict=True))
-        errors = len(requests) - sum(isinstance(answer, dict) for answer in answers.values())
-        for counter, amount in zip(self.counters, (model.calls, model.rows, errors), strict=False):
-            if amount:
-                counter.increment(amount)
-        model.reset_counts()
+        answers = dict(zip(live, self.model.answer(inputs), strict=True))
+        self._count(errors=len(requests) - sum(isinstance(answer, dict) for answer in answers.values()))
         self._log_warnings()
         responses = []
         for number, request in enumerate(requests):
@@ -93,10 +88,13 @@ class TritonPythonModel:
         return responses
 
     def finalize(self) -> None:
-        # In this order, and now: the stub is gone by the time that the interpreter would free them.
-        self.counters = []
-        self.families = []
         del self.model
+
+    def _count(self, errors: int) -> None:
+        for counter, amount in zip(self.counters, (self.model.calls, self.model.rows, errors), strict=False):
+            if amount:
+                counter.increment(amount)
+        self.model.reset_counts()
 
     def _log_warnings(self) -> None:
         while self.model.warnings:

@@ -9,6 +9,7 @@ from serving.guard import GuardedPredictor
 from serving.options import Config, read_options
 from serving.placement import place
 from serving.programs import find_program, reads_pir
+from serving.queues import without_queue_limit
 from serving.signature import bind, takes_batches
 from serving.trials import Trials
 
@@ -21,7 +22,7 @@ class Model:
 
     def __init__(self, folder: Path, config: Config, gpu: int | None = None) -> None:
         """`folder` is the version's. `gpu` is the card that Triton gave to the instance, whether asked to or not."""
-        options, self.warnings = read_options(config)
+        options, self.warnings = read_options(without_queue_limit(config))
         self.device, options = place(folder, config, options, gpu, self.warnings)
         files = find_program(folder, config.get("default_model_filename", ""), reads_pir())
         self.inputs = bind(config, "input", files.program.inputs)

@@ -54,7 +54,7 @@ def completion(config: Config, program: Program) -> dict[str, Any]:
             batched = True
         has_scheduler = "dynamic_batching" in config or "sequence_batching" in config
         if batched and not has_scheduler:
-            added["dynamic_batching"] = {"default_queue_policy": {"max_queue_size": QUEUE_LIMIT}}
+            added["dynamic_batching"] = {}
     added["input"] = _missing_tensors(config, "input", program, batched)
     added["output"] = _missing_tensors(config, "output", program, batched)
     return added

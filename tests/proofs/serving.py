@@ -65,7 +65,7 @@ def resnet():
     card = zoo.load_card(DEFAULT_CARD)
     local = partial(start, Inference(card, 8))
     for protocol in ("grpc", "http"):
-        served = Serving(card, protocol=protocol, requests=32, limits_queue=True)
+        served = Serving(card, protocol=protocol, requests=32)
         print(protocol, compare(local, partial(start, served), 20))
 
 

@@ -76,7 +76,7 @@ def test_the_shortest_configuration_completes_itself(server):
     with closing(Client(server.endpoints.url("http"), "double")) as client:
         config = client.config()
     assert (config["max_batch_size"], config["input"][0]["dims"]) == (32, [4])
-    assert config["dynamic_batching"]["default_queue_policy"]["max_queue_size"] == 256
+    assert "default_queue_policy" not in config["dynamic_batching"]
 
 
 def test_every_numeric_type(server):

@@ -16,7 +16,7 @@ from checkpoints import formats
 from checkpoints.card import Card
 from checkpoints.weights import Weights
 from serving.devices import core_count, find_device
-from serving.repository import model_folders, read_config, write_config
+from serving.repository import read_config, write_config
 from zoo.bench import model_steps
 from zoo.bench.inputs import input_media
 from zoo.bench.loading import ENDLESS, OUR_BATCHES_AHEAD, feed_of, refuse_skipped
@@ -148,8 +148,6 @@ class Serving(ModelCase):
         weights = self.weights()
         export_weights(self.card, weights, repository, find_device(self.device), ensemble=bool(self.files))
         _insist_on_onednn(repository / self.card.name)
-        if not self.limits_queue:
-            _lift_queue_limits(repository)
         server = resources.enter_context(running_triton(repository))
         address = server.endpoints.url(self.protocol)
         url, inputs = f"{address}/{self.card.name}", [example_inputs(self.card, weights)]
@@ -167,13 +165,6 @@ def _insist_on_onednn(model_folder: Path) -> None:
     config = read_config(model_folder)
     config.setdefault("parameters", {}).setdefault("onednn", {"string_value": "on"})
     write_config(model_folder, config)
-
-
-def _lift_queue_limits(repository: Path) -> None:
-    for folder in model_folders(repository):
-        config = read_config(folder)
-        if config.get("dynamic_batching", {}).pop("default_queue_policy", None):
-            write_config(folder, config)
 
 
 def scratch_folder(resources: ExitStack) -> Path:

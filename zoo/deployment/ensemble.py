@@ -13,9 +13,9 @@ from checkpoints.card import Card
 from checkpoints.recipe import Recipe
 from serving.client import Client
 from serving.installation import model_source
+from serving.queues import USUAL_LIMIT
 from serving.repository import steps_of, write_config
 from serving.scores import INPUT, PROBABILITIES
-from serving.signature import QUEUE_LIMIT
 from zoo.data.media import Limits
 from zoo.deployment.interface import LABELS, write_labels, write_recipe
 from zoo.deployment.steps import Step, Tensor, ensemble_config, tensor, write_ensemble_files
@@ -99,6 +99,6 @@ def _preprocessor_config(card: Card) -> dict[str, Any]:
         "input": [FILE_INPUT],
         "output": [_samples(card)],
         "instance_group": [{"kind": "KIND_CPU"}],
-        "dynamic_batching": {"default_queue_policy": {"max_queue_size": QUEUE_LIMIT}},
-        "parameters": {name: {"string_value": value} for name, value in parameters.items()},
+        "dynamic_batching": {},
+        "parameters": {name: {"string_value": value} for name, value in parameters.items()} | USUAL_LIMIT,
     }

@@ -13,6 +13,7 @@ import triton_python_backend_utils as triton
 
 from checkpoints.errors import ZooError
 from serving.backend import error_response
+from serving.metrics import Queue
 from serving.scores import INPUT
 from zoo.data.loaders import open_loader
 from zoo.data.media import Limits
@@ -24,6 +25,7 @@ class TritonPythonModel:
     def initialize(self, args: dict[str, str]) -> None:
         try:
             recipe = read_recipe(Path(triton.get_model_dir()))
+            self.queue = Queue(args)
         except ZooError as error:
             raise triton.TritonModelException(str(error)) from None
         config = json.loads(args["model_config"])
@@ -34,6 +36,8 @@ class TritonPythonModel:
 
     def execute(self, requests: list[Any]) -> list[Any]:
         """The files of all the requests load as one batch, and each request gets its own rows or faults."""
+        if overload := self.queue.overload():
+            return [error_response(overload, "UNAVAILABLE") for _ in requests]
         files_by_request = [None if request.is_cancelled() else _files_of(request) for request in requests]
         loaded = self.load([file for files in files_by_request for file in files or []])
         responses = []

@@ -12,9 +12,10 @@ from checkpoints.errors import ZooError
 from checkpoints.weights import Weights
 from serving.devices import Device
 from serving.programs import read_back
+from serving.queues import USUAL_LIMIT
 from serving.repository import versions, write_config
 from serving.scores import INPUT, LOGITS, PROBABILITIES
-from serving.signature import QUEUE_LIMIT, completed
+from serving.signature import completed
 from zoo.deployment.ensemble import batch_limit
 from zoo.deployment.file_models import add_file_models, check_leftovers
 from zoo.deployment.interface import LABELS, check_same_interface, check_same_tensors, write_interface
@@ -68,9 +69,13 @@ def model_config(card: Card, weights: Weights) -> dict[str, Any]:
     if card.network.onednn is not None:
         config["parameters"] = {"onednn": {"string_value": "on" if card.network.onednn else "off"}}
     if card.is_classifier:
-        return config | _classifier_config(card)
-    assert isinstance(weights, ExportedWeights)
-    return {"max_batch_size": 0} | completed(config, public_program(weights.export))
+        config |= _classifier_config(card)
+    else:
+        assert isinstance(weights, ExportedWeights)
+        config = {"max_batch_size": 0} | completed(config, public_program(weights.export))
+    if "dynamic_batching" in config:
+        config["parameters"] = config.get("parameters", {}) | USUAL_LIMIT
+    return config
 
 
 def _classifier_config(card: Card) -> dict[str, Any]:
@@ -79,7 +84,7 @@ def _classifier_config(card: Card) -> dict[str, Any]:
         "max_batch_size": batch_limit(card),
         "input": [{"name": INPUT, "data_type": "TYPE_FP32", "dims": list(card.recipe.shape)}],
         "output": [{"name": name, **output} for name in (LOGITS, PROBABILITIES)],
-        "dynamic_batching": {"default_queue_policy": {"max_queue_size": QUEUE_LIMIT}},
+        "dynamic_batching": {},
     }
 
 

@@ -1,0 +1,37 @@
+"""How many requests may wait for a model.
+
+Triton's own limit, `max_queue_size`, has its batcher wait for a free instance, and an instance that becomes free does
+not wake it: only a later request or a timer of 0.5 s does. So the queue is left open, and the model refuses what it is
+handed for as long as too many wait behind that.
+"""
+
+import re
+from pathlib import Path
+
+from checkpoints.formats.triton import CONFIG, without_strings_and_comments
+from serving.errors import ServingError
+from serving.options import Config
+from serving.signature import QUEUE_LIMIT
+
+PARAMETER = "queue_limit"
+USUAL_LIMIT = {PARAMETER: {"string_value": str(QUEUE_LIMIT)}}
+"""Among a configuration's parameters."""
+_ASKS_FOR_BATCHING = re.compile(rb"\bdynamic_batching\b")
+
+
+def queue_limit(config: Config, model_folder: Path) -> int | None:
+    """The parameter's, or the usual one where dynamic batching was completed: completion cannot add a parameter."""
+    if entry := config.get("parameters", {}).get(PARAMETER):
+        text = entry.get("string_value", "").strip()
+        if not text.isdecimal() or len(text) > 18:
+            raise ServingError(f"{PARAMETER} must be a whole number of requests, or 0 for no limit, not {text!r}")
+        return int(text) or None
+    file = model_folder / CONFIG
+    written = file.is_file() and _ASKS_FOR_BATCHING.search(without_strings_and_comments(file.read_bytes()))
+    return QUEUE_LIMIT if "dynamic_batching" in config and not written else None
+
+
+def without_queue_limit(config: Config) -> Config:
+    """What is left for the predictor."""
+    parameters = {key: entry for key, entry in config.get("parameters", {}).items() if key != PARAMETER}
+    return {**config, "parameters": parameters}

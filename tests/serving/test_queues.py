@@ -1,0 +1,134 @@
+"""A model's queue: it never waits for a timer, and an overload is refused."""
+
+import re
+import shutil
+import time
+from collections import Counter
+from contextlib import closing
+
+import numpy as np
+import pytest
+import requests
+import tritonclient.grpc as grpc
+from tritonclient.utils import np_to_triton_dtype
+
+import zoo
+from serving import placement
+from serving.errors import ServingError
+from serving.options import Options
+from serving.queues import queue_limit
+from serving.repository import read_config, write_config
+from tests.serving import models
+from tests.serving.stand_ins import stubs_of
+from tests.support import wait_for
+
+BACKLOG, BATCH = 300, 32
+REFUSED = "StatusCode.UNAVAILABLE"
+ROW = np.ones((1, 4), np.float32)
+
+
+def limit_of(text):
+    return {"parameters": {"queue_limit": {"string_value": text}}}
+
+
+@pytest.mark.parametrize(
+    ("written", "config", "limit"),
+    [
+        ('backend: "paddle" # dynamic_batching {}', {"dynamic_batching": {}}, 256),
+        ('backend: "paddle"', {}, None),
+        ("dynamic_batching {}", {"dynamic_batching": {}}, None),
+        ("dynamic_batching {}", limit_of("7"), 7),
+        ('backend: "paddle"', {"dynamic_batching": {}} | limit_of("0"), None),
+    ],
+)
+def test_the_limit_is_the_parameters_or_comes_with_completed_batching(tmp_path, written, config, limit):
+    (tmp_path / "config.pbtxt").write_text(written)
+    assert queue_limit(config, tmp_path) == limit
+
+
+@pytest.mark.parametrize("text", ["", "-1", "many", "9" * 5000])
+def test_a_limit_that_is_no_count_is_refused(tmp_path, text):
+    with pytest.raises(ServingError, match="queue_limit must be a whole number"):
+        queue_limit(limit_of(text), tmp_path)
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory, tiny):
+    root = tmp_path_factory.mktemp("models")
+    zoo.export(tiny, root)
+    for unused in ("classify", "codec", "ensemble"):
+        shutil.rmtree(root / f"tiny_{unused}")
+    models.write_double(root / "double")
+    pair = models.write_double(root / "pair")
+    shape = {"instance_group": [{"kind": "KIND_CPU", "count": 2}], "metric_tags": {"team": "a"}}
+    write_config(pair, read_config(pair) | shape | limit_of("100"))
+    return root
+
+
+@pytest.fixture(scope="module")
+def server(repository):
+    """Each model's batcher starts only when BACKLOG requests wait, so no test depends on how fast they are sent."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TRITONSERVER_DELAY_SCHEDULER", str(BACKLOG))
+        with zoo.serve(repository=repository) as running:
+            yield running
+
+
+def metric(server, name, model):
+    text = requests.get(server.endpoints.url("metrics") + "/metrics", timeout=10).text
+    found = re.search(rf'^{name}{{.*model="{model}".*}} (\S+)', text, re.MULTILINE)
+    return found and float(found[1])
+
+
+def flood(server, model, name, array):
+    """When each of BACKLOG requests was answered, and its error's status or None, in the order of the answers."""
+    tensor = grpc.InferInput(name, list(array.shape), np_to_triton_dtype(array.dtype)).set_data_from_numpy(array)
+    answers = []
+    with closing(grpc.InferenceServerClient(server.endpoints.url("grpc").partition("//")[2])) as client:
+        for _ in range(BACKLOG):
+            client.async_infer(
+                model, [tensor], lambda result, error: answers.append((time.monotonic(), error and error.status()))
+            )
+        wait_for(lambda: len(answers) == BACKLOG)
+    return zip(*answers, strict=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["double", "tiny", "tiny_preprocess"])
+def test_a_backlog_is_cut_to_the_limit_and_worked_off_without_a_pause(server, tiny, photos, model):
+    request = {
+        "double": ("x", ROW),
+        "tiny": ("input", np.ones((1, *zoo.load_card(tiny).recipe.shape), np.float32)),
+        "tiny_preprocess": ("file", np.array([[next(photos.rglob("*.jpg")).read_bytes()]], object)),
+    }[model]
+    times, errors = flood(server, model, *request)
+    assert Counter(errors) == {REFUSED: BATCH, None: BACKLOG - BATCH}  # 268 wait behind the first batch, then 236
+    # Under max_queue_size nothing but a timer of 0.5 s would start each batch, on however fast a machine.
+    assert np.median(np.diff(times[::BATCH])) < 0.4
+    if model != "tiny_preprocess":
+        assert metric(server, "paddle_request_errors_total", model) == BATCH
+
+
+@pytest.mark.slow
+def test_instances_share_a_limit_and_it_outlives_a_reload_with_the_counters(server, repository):
+    def served():
+        errors = Counter(list(flood(server, "pair", "x", ROW))[1])
+        assert errors.keys() == {None, REFUSED}
+        assert 100 - BATCH < errors[None] <= 100 + 2 * BATCH
+        return errors[None]
+
+    rows = served()
+    before = stubs_of(server.pid, "pair")
+    write_config(repository / "pair", read_config(repository / "pair") | limit_of("101"))
+    wait_for(lambda: not any(stub.is_running() for stub in before))
+    rows += served()
+    assert metric(server, "paddle_predictor_rows_total", "pair") == rows
+    assert metric(server, "nv_inference_pending_request_count", "pair") == 0
+    assert server.restarts == 0
+
+
+@pytest.mark.parametrize(("counts", "threads"), [([1], 8), ([2], 4), ([1, 2], 2), ([9], 1)])
+def test_instances_share_the_cores(tmp_path, monkeypatch, counts, threads):
+    monkeypatch.setattr(placement, "core_count", lambda: 8)
+    config = {"instance_group": [{"kind": "KIND_CPU", "count": count} for count in counts]}
+    assert placement.place(tmp_path / "1", config, Options(), None, [])[1].threads == threads
