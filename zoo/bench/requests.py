@@ -1,5 +1,6 @@
 """The workload of bursts of requests to a server: LoadGen's offline scenario, a step at a time."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ import numpy as np
 
 from serving.client import Client
 from serving.errors import ServingError
+from serving.options import Config
 from zoo.bench.load.address import parse_address
 from zoo.bench.load.arrivals import typical_seed
 from zoo.bench.load.connection import Tensors
@@ -19,6 +21,8 @@ from zoo.core.timing import Workload
 
 TIMEOUT = 600.0
 """The seconds of silence that a benchmark allows, since a large model's first batch may take minutes."""
+_SECONDS_TO_FALL_IDLE = 0.02
+"""An instance answers before it is back in line, and might else take the next batch out of turn."""
 
 
 class _Bursts:
@@ -83,18 +87,29 @@ class BurstLoad(RequestLoad):
 
 
 def meet_each_batch_size(url: str, request: Tensors, concurrency: int) -> None:
-    """Send a model each batch that so many copies of `request` can make, since the first of a size are slow.
+    """Send each instance each batch that so many copies of `request` can make, since the first of a size are slow.
 
-    The backend tries a new size in a fork, so it takes a second round for its own process to have met it.
+    The backend tries a new size in a fork, so it takes a second one for its own process to have met it. Triton hands
+    a batch to the instance that has been idle for longest, so batches that are sent one by one go round them all.
     """
     with closing(Client(url)) as client:
-        most_copies = min(concurrency, int(client.config().get("max_batch_size", 0)) // rows_of(request))
+        config = client.config()
+        instances = _instances(config)
+        most_copies = min(concurrency, int(config.get("max_batch_size", 0)) // rows_of(request))
         joined = [
             {name: np.concatenate([tensor] * copies) for name, tensor in request.items()}
             for copies in range(2, most_copies + 1)
         ]
         for batch in 2 * [request, *joined]:
-            client.infer(batch)
+            for _ in range(instances):
+                client.infer(batch)
+                if instances > 1:
+                    time.sleep(_SECONDS_TO_FALL_IDLE)
+
+
+def _instances(config: Config) -> int:
+    groups = config.get("instance_group", [])
+    return max(1, sum(int(group.get("count", 1)) * max(1, len(group.get("gpus", []))) for group in groups))
 
 
 def rows_of(request: Tensors) -> int:

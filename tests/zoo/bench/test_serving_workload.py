@@ -16,26 +16,34 @@ from zoo.bench import workloads
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("options", "limit"), [({}, 0), ({"limits_queue": True}, 256)])
-def test_the_queue_has_its_limit_only_on_request_and_the_warm_up_is_not_counted(tiny, monkeypatch, options, limit):
+def test_it_serves_an_export_as_it_is_and_the_warm_up_is_not_counted(tiny, monkeypatch):
     urls = []
     start_clients = workloads.concurrent_requests
     monkeypatch.setattr(
         workloads, "concurrent_requests", lambda url, *rest: urls.append(url) or start_clients(url, *rest)
     )
     with ExitStack() as resources:
-        load = workloads.Serving(zoo.load_card(tiny), requests=5, **options).open(resources)
+        load = workloads.Serving(zoo.load_card(tiny), requests=5).open(resources)
         load.step()
         config = resources.enter_context(closing(Client(urls[-1]))).config()
     assert config["parameters"]["onednn"]["string_value"] == "on"  # so that a fallback is never timed in its place
-    assert int(config["dynamic_batching"].get("default_queue_policy", {}).get("max_queue_size", 0)) == limit
+    assert config["parameters"]["queue_limit"]["string_value"] == "256"
     assert len(load.latencies) == 5
 
 
-@pytest.mark.parametrize(("limit", "sizes"), [(0, [2]), (7, [2, 4, 6]), (64, [2, 4, 6, 8])])
-def test_each_batch_that_the_clients_can_make_is_met_twice_beforehand(monkeypatch, limit, sizes):
+@pytest.mark.parametrize(
+    ("limit", "groups", "sizes"),
+    [
+        (0, [], [2]),
+        (7, [{"count": 1}], [2, 4, 6]),
+        (64, [], [2, 4, 6, 8]),
+        (4, [{"count": 2}], [2, 2, 4, 4]),
+        (2, [{"count": 1}, {"count": 1, "gpus": [0, 1]}], [2, 2, 2]),
+    ],
+)
+def test_each_batch_that_the_clients_can_make_is_met_twice_by_each_instance(monkeypatch, limit, groups, sizes):
     sent = []
-    monkeypatch.setattr(Client, "config", lambda client: {"max_batch_size": limit})
+    monkeypatch.setattr(Client, "config", lambda client: {"max_batch_size": limit, "instance_group": groups})
     monkeypatch.setattr(Client, "infer", lambda client, batch: sent.append(len(batch["x"])))
     with stub_endpoint() as stub:
         workloads.meet_each_batch_size(f"{stub.urls['grpc']}/double", {"x": np.ones((2, 4), np.float32)}, 4)
