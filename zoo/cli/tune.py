@@ -13,7 +13,10 @@ from zoo.reports.summary import Summary
 def run(
     name: options.Name,
     model_repository: Annotated[Path, Option(help="The repository that gets the winner.")] = Path("models"),
-    data: Annotated[Path | None, Option(help=f"{options.DATA_HELP} Lower precisions need it.")] = None,
+    data: Annotated[
+        Path | None, Option(help=f"{options.DATA_HELP} Or a plain folder of files. Lower precisions need it.")
+    ] = None,
+    calibration: options.Calibration = None,
     labels: options.Labels = None,
     classes: options.Classes = None,
     numbering: options.Numbering = "auto",
@@ -25,7 +28,13 @@ def run(
     device: options.Device = None,
     concurrency: Annotated[int, Option(help="The requests in flight to tune for; with --p99, the most.")] = 8,
     p99: Annotated[float | None, Option(help="Tune for the highest rate within this p99, in milliseconds.")] = None,
-    budget: Annotated[float, Option(help="Seconds after which no new trial starts.", min=0)] = 600,
+    budget: Annotated[
+        float,
+        Option(
+            help="Seconds of trials. Calibrating, checking accuracy and measuring again are extra.",
+            min=0,
+        ),
+    ] = 600,
     margin: options.Margin = 0.01,
     out: options.Out = None,
     inputs: options.Inputs = None,
@@ -44,6 +53,7 @@ def run(
             name,
             model_repository,
             data=data,
+            calibration=calibration,
             labels=labels,
             classes=classes,
             numbering=numbering,

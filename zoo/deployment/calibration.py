@@ -11,7 +11,9 @@ import numpy as np
 from checkpoints.card import Card
 from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError, some
+from checkpoints.progress import Progress
 from checkpoints.recipe import Recipe
+from checkpoints.weights import Weights
 from serving.devices import core_count
 from zoo.data.dataset import Dataset, read_data
 from zoo.data.loaders import open_loader
@@ -19,7 +21,8 @@ from zoo.data.media import DataError, fingerprint
 from zoo.data.options import DataOptions
 from zoo.data.streams import fingerprints_of
 from zoo.data.unlabelled import files_in
-from zoo.deployment.precisions import calibration_size
+from zoo.deployment.precisions import calibration_size, write_program
+from zoo.runtime.inputs import example_inputs
 
 _SEED = 1
 """Not that of `Dataset.subset`, whose choice for --limit it would follow."""
@@ -67,6 +70,33 @@ def choose_calibration(card: Card, dataset: Dataset | None, path: str | Path | N
     if dataset is None:
         raise ZooError("int8 is calibrated on samples like those it will meet: give --calibration or --data")
     return _draw(dataset, card.recipe, "the data", is_from_data=True)
+
+
+def calibration_on_inputs(card: Card, weights: Weights) -> Calibration:
+    """For a model that is no classifier: the rows of its --inputs."""
+    if card.network.inputs is None:
+        raise ZooError(f"{card.name} is no classifier, so int8 needs --inputs: a .npz file of samples to calibrate on")
+    inputs = example_inputs(card, weights)
+    if len(inputs) != 1:
+        raise ZooError(f"int8 is for a model with one input, and {card.name} has {some(list(inputs))}")
+    ((name, samples),) = inputs.items()
+    if samples.dtype != np.float32 or not samples.ndim:
+        raise ZooError(f"int8 is for a model that takes rows of float32, and {name} is {samples.dtype} {samples.shape}")
+    return Calibration(
+        samples, (), False, (f"INT8 is calibrated on the {len(samples):,} rows of {card.network.inputs}",)
+    )
+
+
+def write_calibrated(
+    card: Card, weights: Weights, precision: str, calibration: Calibration | None, folder: Path, progress: Progress
+) -> list[str]:
+    """The program of any precision, and notes on it. Only "int8" has a `calibration`."""
+    if calibration is None:
+        return write_program(card, weights, precision, None, folder)
+    progress("Calibrating INT8", 0, None)
+    notes = write_program(card, weights, precision, calibration.samples, folder)
+    progress("Calibrating INT8", 1, 1)
+    return [*calibration.notes, *notes]
 
 
 def _read_files(path: Path, card: Card) -> Dataset:

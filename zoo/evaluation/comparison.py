@@ -1,5 +1,6 @@
 """A run against a baseline run on the same data, sample by sample."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from checkpoints.errors import ZooError, some
 from zoo.core.agreement import largest_difference
 from zoo.core.statistics import change_interval
 from zoo.core.verdicts import Interval, Verdict
-from zoo.evaluation.criteria import against_baseline
+from zoo.evaluation.criteria import Projection, against_baseline
 from zoo.reports.runs import Run
 
 _CHUNK_ROWS = 1024
@@ -44,21 +45,28 @@ class Comparison:
     changed: list[Change]
 
 
-def compare_with(baseline: Run, table: pd.DataFrame, logits: Array, margin: float) -> Comparison:
-    """`table` and `logits` are the run's that is judged."""
-    partners = pair(baseline, table)
-    if baseline.logits.shape != logits.shape:
+def compare_with(
+    baseline: Run, table: pd.DataFrame, logits: Array, margin: float, calibration: Collection[str] = ()
+) -> Comparison:
+    """`table`, `logits` and `calibration` are the run's that is judged."""
+    rows, partners = judging_pairs(baseline, table, calibration)
+    table = table.iloc[rows].reset_index(drop=True)
+    if baseline.logits.shape[1] != logits.shape[1]:
         raise ZooError(f"{baseline.folder} has {baseline.logits.shape[1]} classes, and the other run {logits.shape[1]}")
     before = baseline.table.iloc[partners].reset_index(drop=True)
     samples = int(((before.skipped == "") | (table.skipped == "")).sum())
     gained = int((table.top1_correct & ~before.top1_correct).sum())
     lost = int((~table.top1_correct & before.top1_correct).sum())
     interval = change_interval(gained, lost, samples)
-    judgement = against_baseline(interval, margin)
+
+    def interval_at(size: int) -> Interval:
+        return change_interval(round(gained * size / samples), round(lost * size / samples), size)
+
+    judgement = against_baseline(interval, margin, Projection(samples, interval_at))
 
     in_both = np.flatnonzero((before.skipped == "") & (table.skipped == ""))
     chunks = (in_both[start : start + _CHUNK_ROWS] for start in range(0, len(in_both), _CHUNK_ROWS))
-    differences = [largest_difference(logits[rows], baseline.logits[partners[rows]]) for rows in chunks]
+    differences = [largest_difference(logits[rows[chunk]], baseline.logits[partners[chunk]]) for chunk in chunks]
     changed = table.assign(before=before.prediction_name)[table.prediction != before.prediction]
     return Comparison(
         verdict=judgement.verdict,
@@ -78,13 +86,24 @@ def compare_with(baseline: Run, table: pd.DataFrame, logits: Array, margin: floa
 
 def pair(baseline: Run, table: pd.DataFrame) -> Array:
     """For each row of `table`, the baseline's row for the same content and label, wherever the file lay."""
-    ours = table.sort_values(["fingerprint", "label"], kind="stable")
-    theirs = baseline.table.sort_values(["fingerprint", "label"], kind="stable")
-    _require_same_files(ours, theirs, baseline.folder)
-    _require_same_labels(ours, theirs, baseline.folder)
-    partners = np.empty(len(table), np.int64)
-    partners[ours.index] = theirs.index
-    return partners
+    return _paired(table, baseline.table, baseline.folder)[1]
+
+
+def judging_pairs(baseline: Run, table: pd.DataFrame, calibration: Collection[str] = ()) -> tuple[Array, Array]:
+    """Rows of `table` and their partners in the baseline. A sample that calibrated either run is in no pair."""
+    unfit = {*calibration, *baseline.setup.calibration}
+    ours, theirs = (each[~each.fingerprint.isin(unfit)] for each in (table, baseline.table))
+    if ours.empty and theirs.empty:
+        raise ZooError(f"every sample of {baseline.folder} calibrated the other run, so none is left to compare")
+    return _paired(ours, theirs, baseline.folder)
+
+
+def _paired(ours: pd.DataFrame, theirs: pd.DataFrame, baseline: Path) -> tuple[Array, Array]:
+    ours, theirs = (each.sort_values(["fingerprint", "label"], kind="stable") for each in (ours, theirs))
+    _require_same_files(ours, theirs, baseline)
+    _require_same_labels(ours, theirs, baseline)
+    order = np.argsort(ours.index.to_numpy())
+    return ours.index.to_numpy()[order], theirs.index.to_numpy()[order]
 
 
 def _require_same_files(ours: pd.DataFrame, theirs: pd.DataFrame, baseline: Path) -> None:

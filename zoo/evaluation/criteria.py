@@ -1,12 +1,15 @@
 """The rules by which an accuracy passes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from checkpoints.card import Card
-from zoo.core.verdicts import Interval, Judgement, Verdict, against_floor, check_fraction
+from zoo.core.statistics import accuracy_interval
+from zoo.core.verdicts import Interval, Judgement, against_floor, check_fraction
 from zoo.data.dataset import Dataset
 from zoo.data.splits import counted_samples
 from zoo.evaluation.metrics import MeasuredAccuracy
+from zoo.evaluation.settling import what_would_settle
 
 DEFAULT_MARGIN = 0.01
 DEFAULT_MAX_SKIPPED = 0.01
@@ -28,6 +31,14 @@ class Criteria:
         check_fraction("--max-skipped", self.max_skipped)
 
 
+@dataclass(frozen=True)
+class Projection:
+    """What more samples would give, were they like those that were scored."""
+
+    samples: int
+    interval_at: Callable[[int], Interval]
+
+
 def judge(accuracy: MeasuredAccuracy, card: Card, dataset: Dataset, criteria: Criteria) -> list[Judgement]:
     """All that can be said of one run by itself."""
     judgements = [Judgement("measured", "give --expect or a baseline run to have the accuracy judged")]
@@ -38,7 +49,8 @@ def judge(accuracy: MeasuredAccuracy, card: Card, dataset: Dataset, criteria: Cr
     if accuracy.non_finite:
         judgements.append(Judgement("fail", f"{accuracy.non_finite:,} samples have logits that are not finite"))
     if criteria.expect is not None:
-        judgements.append(against_expected(accuracy.top1_interval, criteria.expect, criteria.margin))
+        projection = Projection(accuracy.samples, lambda size: accuracy_interval(round(accuracy.top1 * size), size))
+        judgements.append(against_expected(accuracy.top1_interval, criteria.expect, criteria.margin, projection))
     elif card.accuracy and dataset.split and dataset.split == card.accuracy.split:
         counted = counted_samples(dataset.split, len(dataset), dataset.reading.missing if dataset.reading else 0)
         judgements.append(against_published(accuracy.top1_correct, counted, card.accuracy.top1))
@@ -57,26 +69,34 @@ def against_published(correct: int, listed: int, published: float) -> Judgement:
     )
 
 
-def against_expected(top1: Interval, expected: float, margin: float) -> Judgement:
+def against_expected(top1: Interval, expected: float, margin: float, projection: Projection | None = None) -> Judgement:
     floor = expected - margin
     return _explained(
-        against_floor(top1, floor),
-        interval=f"top-1 is between {top1[0]:.2%} and {top1[1]:.2%}",
-        floor=f"{floor:.2%}, the expected {expected:.2%} less the margin",
+        top1,
+        floor,
+        projection,
+        found=f"top-1 is between {top1[0]:.2%} and {top1[1]:.2%}",
+        limit=f"{floor:.2%}, the expected {expected:.2%} less the margin",
     )
 
 
-def against_baseline(change: Interval, margin: float) -> Judgement:
+def against_baseline(change: Interval, margin: float, projection: Projection | None = None) -> Judgement:
     return _explained(
-        against_floor(change, -margin),
-        interval=f"top-1 changed by between {100 * change[0]:+.2f} and {100 * change[1]:+.2f} points",
-        floor=f"the margin of {-100 * margin:g}",
+        change,
+        -margin,
+        projection,
+        found=f"top-1 changed by between {100 * change[0]:+.2f} and {100 * change[1]:+.2f} points",
+        limit=f"the margin of {-100 * margin:g}",
     )
 
 
-def _explained(verdict: Verdict, interval: str, floor: str) -> Judgement:
+def _explained(interval: Interval, floor: float, projection: Projection | None, found: str, limit: str) -> Judgement:
+    verdict = against_floor(interval, floor)
     if verdict == "pass":
-        return Judgement(verdict, f"{interval}, above {floor}")
+        return Judgement(verdict, f"{found}, above {limit}")
     if verdict == "fail":
-        return Judgement(verdict, f"{interval}, below {floor}")
-    return Judgement(verdict, f"{interval}, on both sides of {floor}: too few samples to decide")
+        return Judgement(verdict, f"{found}, below {limit}")
+    remedy = "too few samples to decide"
+    if projection:
+        remedy = what_would_settle(lambda size: against_floor(projection.interval_at(size), floor), projection.samples)
+    return Judgement(verdict, f"{found}, on both sides of {limit}: {remedy}")

@@ -20,7 +20,7 @@ from zoo.data.dataset import Dataset
 from zoo.reports.ownership import foreign
 from zoo.reports.setups import EvaluationSetup
 
-JOURNAL_FORMAT = 3
+JOURNAL_FORMAT = 4
 JOURNAL = "journal"
 _DESCRIPTION = "job.json"
 _RECORDS = "[0-9]*-[0-9]*-[0-9]*.records"
@@ -49,6 +49,9 @@ class JournalJob(Record):
     """Format 1 lacks it."""
     tf32: bool | None = None
     """Formats 1 and 2 lack it."""
+    precision: str | None = None
+    """None for float32, which is all that formats 1 to 3 knew, and behind a server."""
+    calibration: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, setup: EvaluationSetup, dataset: Dataset) -> "JournalJob":
@@ -62,6 +65,8 @@ class JournalJob(Record):
             paddle=setup.paddle,
             served_version=setup.served_version,
             tf32=setup.tf32,
+            precision=setup.lower_precision,
+            calibration=setup.calibration,
         )
 
     def differences(self, stored: Path) -> list[str]:
@@ -73,7 +78,9 @@ class JournalJob(Record):
         if earlier["format_version"] == 1:
             earlier["served_version"] = self.served_version
         if earlier["format_version"] in (1, 2):
-            earlier |= {"format_version": JOURNAL_FORMAT, "tf32": self.tf32}
+            earlier["tf32"] = self.tf32
+        if earlier["format_version"] in (1, 2, 3):
+            earlier["format_version"] = JOURNAL_FORMAT
         changed = [field for field, value in self if earlier[field] != value]
         return [_TF32_SETTING if field == "tf32" else field.replace("_", " ") for field in changed]
 

@@ -2,14 +2,17 @@
 
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from checkpoints.card import Card, load_card
+from checkpoints.errors import ZooError
 from checkpoints.progress import Progress, silent
-from serving.devices import CPU
+from checkpoints.weights import Weights
+from serving.devices import CPU, Device
 from serving.tf32 import tf32_off
 from zoo.core.cluster import Cluster
 from zoo.core.verdicts import Judgement, Verdict, combine
@@ -18,7 +21,10 @@ from zoo.data.loaders import DEFAULT_LOADER
 from zoo.data.options import DataOptions
 from zoo.data.reading import Reading
 from zoo.data.streams import fingerprints_of
-from zoo.evaluation.comparison import Comparison, compare_with, pair
+from zoo.deployment.availability import check_name, check_precision
+from zoo.deployment.calibration import Calibration, choose_calibration, write_calibrated
+from zoo.deployment.precisions import TENSORRT
+from zoo.evaluation.comparison import Comparison, compare_with, judging_pairs
 from zoo.evaluation.criteria import DEFAULT_MARGIN, DEFAULT_MAX_SKIPPED, Criteria, judge
 from zoo.evaluation.diagnosis import Diagnosis, find_cause, hint_at_a_cause
 from zoo.evaluation.gallery import accuracy_sections
@@ -30,8 +36,9 @@ from zoo.reports.folder import RunFolder, choose_folder
 from zoo.reports.ownership import refuse_other_weights
 from zoo.reports.runs import Run, read_run
 from zoo.reports.setups import EvaluationSetup, tf32_difference
+from zoo.runtime.lowering import Lowering
 from zoo.runtime.runners import DEFAULT_RUNNER
-from zoo.runtime.session import SessionOptions, open_session
+from zoo.runtime.session import SessionOptions, check_runner_lowers, open_session
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,8 @@ class ValidationPlan:
     diagnose: bool = False
     out: str | Path | None = None
     resume: bool = False
+    calibration: Calibration | None = None
+    """What the model was calibrated on, and so must not be scored on."""
 
 
 def validate(
@@ -85,6 +94,8 @@ def validate(
     device: str | None = None,
     threads: int | None = None,
     batch_size: int | None = None,
+    precision: str = "float32",
+    calibration: str | Path | None = None,
     expect: float | None = None,
     baseline: str | Path | None = None,
     diagnose: bool = False,
@@ -115,6 +126,9 @@ def validate(
         device: Such as "cpu" or "gpu:0". By default a GPU if there is one.
         threads: CPU threads. By default this process's share of the cores.
         batch_size: Samples per batch. By default it suits the device and the model.
+        precision: "float32"; on a CPU "bfloat16" or "int8"; elsewhere "float16". The program is `tune`'s.
+        calibration: Files to calibrate "int8" on, which need no labels. By default a part of the data does, and
+            is then not scored.
         expect: The top-1 to expect, as a fraction.
         baseline: A run folder on the same data to judge against.
         diagnose: If the accuracy is short, look for the cause. On a GPU it turns TF32 off.
@@ -129,8 +143,8 @@ def validate(
         "inconclusive", or "measured" where there is nothing to judge by.
 
     Raises:
-        ZooError: The card, the weights, the data, the device or the server cannot be used, the baseline ran on
-            other data, or `out` is in use, holds another run, or has a file of yours in the way.
+        ZooError: The card, the weights, the data, the device, the precision or the server cannot be used, the
+            baseline ran on other data, or `out` is in use, holds another run, or has a file of yours in the way.
     """
     plan = ValidationPlan(
         criteria=Criteria(expect=expect, margin=margin, max_skipped=max_skipped),
@@ -144,8 +158,41 @@ def validate(
         out=out,
         resume=resume,
     )
+    check_name(precision)
+    if calibration is not None and precision != "int8":
+        raise ZooError("--calibration is for --precision int8")
+    if precision != "float32":
+        plan = _lowered(plan, precision, calibration, progress)
     with tf32_off() if diagnose else nullcontext():
         return run_validation(plan, progress)
+
+
+def _lowered(plan: ValidationPlan, precision: str, path: str | Path | None, progress: Progress) -> ValidationPlan:
+    check_runner_lowers(plan.session.runner, precision)
+    if precision == TENSORRT:
+        raise ZooError(f"{TENSORRT} runs only in Triton: export it, and validate that server with --runner")
+    if plan.diagnose:
+        raise ZooError("--diagnose looks for faults in the data and the recipe: run it without --precision")
+    calibration = None
+    if precision == "int8":
+        plan.card.require_classifier()
+        whole = read_data(replace(plan.data, limit=None), plan.card) if path is None else None
+        calibration = choose_calibration(plan.card, whole, path)
+    lowering = Lowering(precision, partial(_write_lowered, plan.card, precision, calibration, progress))
+    return replace(plan, session=replace(plan.session, lowering=lowering), calibration=calibration)
+
+
+def _write_lowered(
+    card: Card,
+    precision: str,
+    calibration: Calibration | None,
+    progress: Progress,
+    weights: Weights,
+    device: Device,
+    folder: Path,
+) -> list[str]:
+    check_precision(card, precision, device)
+    return write_calibrated(card, weights, precision, calibration, folder, progress)
 
 
 def run_validation(plan: ValidationPlan, progress: Progress = silent) -> Validation:
@@ -154,7 +201,13 @@ def run_validation(plan: ValidationPlan, progress: Progress = silent) -> Validat
     threads = cluster.threads if plan.session.threads is None else plan.session.threads
     options = replace(plan.session, threads=threads)
     options.check()
-    baseline = None if plan.baseline is None else _read_baseline(plan.baseline, dataset, threads)
+    calibration: tuple[str, ...] = ()
+    if plan.calibration:
+        dataset = plan.calibration.held_out_of(dataset, threads)
+        calibration = plan.calibration.fingerprints
+    baseline = None if plan.baseline is None else _read_baseline(plan.baseline, dataset, calibration, threads)
+    if plan.diagnose and baseline and (baseline.setup.lower_precision or baseline.setup.calibration):
+        raise ZooError(f"--diagnose needs a baseline in float32, and {baseline.folder} ran in a lower precision")
     path = choose_folder(plan.out, "validate", keep=[baseline.folder] if baseline else [])
 
     with ExitStack() as resources:
@@ -165,7 +218,7 @@ def run_validation(plan: ValidationPlan, progress: Progress = silent) -> Validat
         session = resources.enter_context(open_session(plan.card, options, progress, len(dataset)))
         cluster.connect(CPU if session.weights is None else session.device)  # behind a server, only DALI uses a GPU
         folder = RunFolder(cluster.from_first(path) if plan.out is None else path, "validate")
-        setup = session.describe(cluster.size)
+        setup = replace(session.describe(cluster.size), calibration=calibration)
         if plan.resume:
             refuse_other_weights(folder.path, "validate", setup.weights)
         else:
@@ -189,7 +242,8 @@ def run_validation(plan: ValidationPlan, progress: Progress = silent) -> Validat
 def _conclude(
     plan: ValidationPlan, run: ScoredRun, scores: Scores, baseline: Run | None, folder: Path, progress: Progress
 ) -> Validation:
-    comparison = compare_with(baseline, run.table, run.logits, plan.criteria.margin) if baseline else None
+    calibration = plan.calibration.fingerprints if plan.calibration else ()
+    comparison = compare_with(baseline, run.table, run.logits, plan.criteria.margin, calibration) if baseline else None
     judgement = _judge(plan, run.dataset, run.accuracy, comparison)
     hints = [] if plan.diagnose else hint_at_a_cause(run.table, run.accuracy, len(plan.card.class_table))
     return Validation(
@@ -219,11 +273,12 @@ def _with_tf32_first(result: Validation, baseline: EvaluationSetup, ours: Evalua
     return replace(result, notes=[difference, *result.notes], diagnosis=diagnosis)
 
 
-def _read_baseline(folder: str | Path, dataset: Dataset, threads: int) -> Run:
+def _read_baseline(folder: str | Path, dataset: Dataset, calibration: tuple[str, ...], threads: int) -> Run:
     """One that ran on other data is refused now, and not after the run."""
     baseline = read_run(folder)
     fingerprints = fingerprints_of(dataset, np.arange(len(dataset)), threads).astype(str)
-    pair(baseline, pd.DataFrame({"file": dataset.files, "fingerprint": fingerprints, "label": dataset.labels}))
+    table = pd.DataFrame({"file": dataset.files, "fingerprint": fingerprints, "label": dataset.labels})
+    judging_pairs(baseline, table, calibration)
     return baseline
 
 

@@ -25,7 +25,8 @@ from zoo.reports.records import plain
 from zoo.reports.setups import Setup
 from zoo.reports.spreadsheets import write_table
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
+"""The newest. A run that format 1 can hold is still written as that."""
 SAMPLES = "samples.csv"
 LOGITS = "logits.npy"
 REPORT = "report.html"
@@ -94,7 +95,7 @@ class RunFolder:
         The page sees result.json's contents as `run`, and each of `sections`.
         """
         run = {
-            "format_version": RUN_FORMAT,
+            "format_version": setup.run_format if setup else 1,
             "job": self.job,
             "created": datetime.now(timezone.utc).isoformat(timespec="seconds"),
             **plain(result),

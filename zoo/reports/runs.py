@@ -48,6 +48,7 @@ class Run:
             "weights": setup.weights.sha256[:12] if setup.weights else "-",
             "runner": setup.runner,
             **({"served version": setup.served_version} if setup.served_version else {}),
+            "precision": setup.precision or ("float32" if setup.weights else "-"),
             "loader": setup.loader,
             "device": setup.device,
             "batch_size": setup.batch_size,

@@ -19,6 +19,11 @@ class Setup:
 
     device: str
 
+    @property
+    def run_format(self) -> int:
+        """The oldest format of result.json that holds this, so that an older release opens all that it understands."""
+        return 1
+
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSetup(Setup):
@@ -44,6 +49,18 @@ class EvaluationSetup(ModelSetup):
     """How many the model has. None behind a server, and in a run of release 0.1."""
     tf32: bool | None = None
     """Whether TF32 was allowed. False on a device that has none; None behind a server, and in an older run."""
+    precision: str | None = None
+    """None behind a server, and in an older run, which was in float32."""
+    calibration: tuple[str, ...] = ()
+    """The fingerprints of the samples that INT8 was calibrated on. None of them was scored."""
+
+    @property
+    def lower_precision(self) -> str | None:
+        return None if self.precision == "float32" else self.precision
+
+    @property
+    def run_format(self) -> int:
+        return 2 if self.lower_precision or self.calibration else 1
 
 
 def tf32_difference(baseline: EvaluationSetup, ours: EvaluationSetup) -> str | None:

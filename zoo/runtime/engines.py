@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -72,13 +73,21 @@ def exported_engine(
 
     With `warn` it is a `guarded_engine`. Whatever times or judges the predictor must not give one.
     """
-    options = options or predictor_options(card)
-    with tempfile.TemporaryDirectory(prefix="zoo-export-") as folder:
-        source_of(card).write_export(weights, Path(folder))
+    write = partial(source_of(card).write_export, weights)
+    return written_engine(card, write, device, options or predictor_options(card), warn)
+
+
+def written_engine(
+    card: Card, write: Callable[[Path], object], device: Device, options: Options, warn: Warn | None = None
+) -> Engine:
+    """As `exported_engine`, on the program that `write` puts into a new folder."""
+    with tempfile.TemporaryDirectory(prefix="zoo-export-") as scratch:
+        folder = Path(scratch) / "program"
+        write(folder)
         try:
             if warn:
-                return guarded_engine(card, Path(folder), device, options, warn)
-            return predictor_engine(Path(folder), device, options)
+                return guarded_engine(card, folder, device, options, warn)
+            return predictor_engine(folder, device, options)
         except ServingError as error:  # the folder is gone by the time that anyone reads this
             raise ServingError(str(error).replace(f"{folder}/", f"{card.name}'s ")) from None
 

@@ -5,6 +5,7 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,9 @@ from zoo.runtime.engines import (
     exported_engine,
     guarded_engine,
     predictor_options,
+    written_engine,
 )
+from zoo.runtime.lowering import Lowering
 from zoo.runtime.served_classes import check_served_classes
 
 LOCAL_RUNNERS = ("inference", "eager", "legacy", "pir")
@@ -70,11 +73,17 @@ def prepare_runner(name: str) -> None:
 
 @contextmanager
 def open_runner(
-    name: str, card: Card, weights: Weights | None, device: Device, threads: int | None = None, guarded: bool = True
+    name: str,
+    card: Card,
+    weights: Weights | None,
+    device: Device,
+    threads: int | None = None,
+    guarded: bool = True,
+    lowering: Lowering | None = None,
 ) -> Iterator[Runner]:
     """A runner by its name. One that is a URL needs no weights: the server has its own.
 
-    Unless it is `guarded`, the predictor keeps to oneDNN whatever that does.
+    Unless it is `guarded`, the predictor keeps to oneDNN whatever that does. Only it takes a `lowering`.
     """
     prepare_runner(name)
     if is_url(name):
@@ -84,7 +93,7 @@ def open_runner(
     if weights is None:
         raise ValueError(f"the {name} runner needs weights")
     if name == "inference":
-        yield InferenceRunner(card, weights, device, threads, guarded)
+        yield InferenceRunner(card, weights, device, threads, guarded, lowering)
         return
     source = layer_source_of(card, f"run with --runner {name}")
     use_threads(device, threads or core_count())
@@ -150,7 +159,15 @@ class StaticRunner(LocalRunner):
 class InferenceRunner(LocalRunner):
     """Paddle Inference on a fresh export: what the Triton backend runs."""
 
-    def __init__(self, card: Card, weights: Weights, device: Device, threads: int | None, guarded: bool) -> None:
+    def __init__(
+        self,
+        card: Card,
+        weights: Weights,
+        device: Device,
+        threads: int | None,
+        guarded: bool,
+        lowering: Lowering | None = None,
+    ) -> None:
         self._card = card
         self._weights = weights
         self._device = device
@@ -164,7 +181,15 @@ class InferenceRunner(LocalRunner):
 
         self.notes = notes
         self._warn = warn
-        self.engine = exported_engine(card, weights, device, self._options, warn if guarded else None)
+        guard = warn if guarded else None
+        if lowering is None:
+            self.engine = exported_engine(card, weights, device, self._options, guard)
+            return
+
+        def write(folder: Path) -> None:
+            notes.extend(lowering.write(weights, device, folder))
+
+        self.engine = written_engine(card, write, device, replace(self._options, precision=lowering.precision), guard)
 
     def __call__(self, batch: Any) -> Array:
         with dynamic_graph(), explaining_failures(self._card):

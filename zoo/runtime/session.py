@@ -26,6 +26,7 @@ from zoo.data.open_stream import open_stream
 from zoo.data.streams import Stream
 from zoo.models.sources import source_of
 from zoo.reports.setups import EvaluationSetup, WeightsFile
+from zoo.runtime.lowering import Lowering
 from zoo.runtime.runners import DEFAULT_RUNNER, RemoteRunner, Runner, open_runner, prepare_runner
 
 _LARGE_SET = 1000
@@ -43,6 +44,8 @@ class SessionOptions:
     batch_size: int | None = None
     guarded: bool = True
     """Whether plain Paddle takes over, with a warning, where oneDNN fails."""
+    lowering: Lowering | None = None
+    """None for float32."""
 
     def check(self) -> None:
         check_range("the batch size", self.batch_size, 1, MOST_BATCH_SIZE)
@@ -50,6 +53,15 @@ class SessionOptions:
         check_loader(self.loader)
         if is_url(self.runner) and self.weights is not None:
             raise ZooError(f"--weights cannot be used with {self.runner}: the server runs the weights that it has")
+        if self.lowering:
+            check_runner_lowers(self.runner, self.lowering.precision)
+
+
+def check_runner_lowers(runner: str, precision: str) -> None:
+    if is_url(runner):
+        raise ZooError(f"--precision cannot be used with {runner}: the server runs the precision that it has")
+    if runner != "inference":
+        raise ZooError(f"--precision {precision} needs --runner inference: {runner!r} computes in float32")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +78,8 @@ class Session:
     batch_size: int
     tf32: bool | None = None
     """Whether the model may use TF32. None behind a server."""
+    precision: str = "float32"
+    """Of a model in this process."""
 
     def loader(self) -> Loader:
         return open_loader(self.loader_name, self.card.recipe, self.batch_size, self.threads, self.device)
@@ -114,6 +128,7 @@ class Session:
             processes=processes,
             served_version=self.runner.version if isinstance(self.runner, RemoteRunner) else None,
             tf32=self.tf32,
+            precision=self.precision if self.weights else None,
         )
 
 
@@ -139,7 +154,7 @@ def open_session(
         weights_path = local_path(card.source) if options.weights is None else Path(options.weights)
     threads = options.threads or core_count()
     progress("Building the model", 0, None)
-    with open_runner(options.runner, card, weights, device, threads, options.guarded) as runner:
+    with open_runner(options.runner, card, weights, device, threads, options.guarded, options.lowering) as runner:
         progress("Building the model", 1, 1)
         yield Session(
             card=card,
@@ -152,6 +167,7 @@ def open_session(
             threads=threads,
             batch_size=options.batch_size or usual_batch_size(card.recipe, device, samples),
             tf32=tf32,
+            precision=options.lowering.precision if options.lowering else "float32",
         )
 
 

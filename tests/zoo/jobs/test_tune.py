@@ -5,23 +5,32 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import zoo
+from checkpoints.errors import ZooError
 from checkpoints.progress import silent
 from serving.devices import CPU, Device
+from serving.onnx_export import lacking_packages
 from serving.options import read_options
+from serving.programs import find_program
 from serving.repository import read_config
+from tests.precisions import has_bfloat16, write_labelled_photos
 from tests.queues import SimulatedEndpoint, highest_md1_rate
 from tests.serving.models import infer
+from tests.support import write_photo
 from zoo.bench.load.plans import Outcome
 from zoo.core.ratios import speed_ratio
 from zoo.deployment.candidates import Candidate
+from zoo.deployment.precision_settings import is_quantised
+from zoo.deployment.precisions import calibration_size
 from zoo.deployment.repository import model_config
 from zoo.jobs.tune import testbed
 from zoo.jobs.tune.accuracy import AccuracyCheck
 from zoo.jobs.tune.search import _why_not_held
 from zoo.models.sources import source_of
+from zoo.reports.runs import read_run
 from zoo.runtime.known_answer import noise
 
 
@@ -54,23 +63,79 @@ def test_whichever_output_is_served_is_checked(tiny, tmp_path):
 
 
 @pytest.mark.slow
-def test_tune_rejects_what_cannot_prove_its_accuracy_and_writes_the_winner(tiny, photos, monkeypatch):
-    variations = (lambda _, best: [replace(best, precision="int8")], lambda _, best: [replace(best, batch_size=1)])
-    monkeypatch.setattr("zoo.jobs.tune.search.VARIATIONS", variations)
-    monkeypatch.setattr("zoo.jobs.tune.search.measure_rate", lambda load, seconds: load.step() or 1.0)
-    # oneDNN has no INT8 pooling for so small a network, so the float program stands in for the quantised one.
-    monkeypatch.setattr(
-        "zoo.jobs.tune.testbed.write_program",
-        lambda card, weights, *rest: source_of(card).write_export(weights, rest[-1]),
+def test_tune_searches_measures_and_quantises_and_validate_runs_the_same_program(tiny):
+    """Nothing is replaced. The margin suits the few photos, and the budget leaves time for little but precisions."""
+    many_photos = write_labelled_photos(Path("photos"), calibration_size(tiny.recipe) * 2 + 16)
+    heard = []
+    result = zoo.tune(
+        tiny, "r", data=many_photos, concurrency=2, budget=10, margin=0.3, progress=lambda task, *_: heard.append(task)
     )
-    result = zoo.tune(tiny, "r", data=photos, concurrency=2)
-    assert [bool(attempt.rejected) for attempt in result.attempts] == [False, True, False]
-    assert result.attempts[1].rejected.startswith("accuracy check: inconclusive")  # 26 samples cannot show 1 point
-    assert read_config(Path("r/tiny"))["parameters"]["precision"] == {"string_value": "float32"}
+    tried = {attempt.candidate.arithmetic: attempt for attempt in reversed(result.attempts)}
+    assert set(tried) == {"float32", "bfloat16", "int8", *([] if lacking_packages() else ["float32 by ort"])}
+    for name, attempt in tried.items():
+        if name != "bfloat16" or has_bfloat16():
+            assert (name, attempt.rejected) == (name, None)
+            assert attempt.samples_per_second > 0
+    assert "Calibrating INT8" in heard
+    assert any(task.startswith("Measuring again") for task in heard) == (result.gain is not None)
+
+    float32, int8 = (read_run(result.folder / precision) for precision in ("float32", "int8"))
+    held_out = set(float32.table.fingerprint) - set(int8.table.fingerprint)
+    assert held_out == set(int8.setup.calibration)
+    assert len(held_out) == calibration_size(tiny.recipe)
+    assert any("calibrate INT8, so only the other" in note for note in result.notes)
+
+    direct = zoo.validate(tiny, many_photos, precision="int8", baseline=float32.folder, margin=0.3)
+    assert (direct.verdict, direct.comparison.samples) == ("pass", len(int8.table))
+    assert direct.comparison.largest_logit_difference > 1e-3  # so it is not the float program
+    np.testing.assert_allclose(read_run(direct.folder).logits, int8.logits, atol=1e-4)
+
+    options, _ = read_options(read_config(Path("r/tiny")))
+    assert (options.precision, options.ort) == (result.winner.precision, result.winner.ort)
+    assert is_quantised(find_program(Path("r/tiny/1")).program) == (result.winner.precision == "int8")
     with zoo.serve(repository="r") as server:
         assert infer(server.endpoints.url("http"), "tiny", noise(tiny, 0))[0].shape == (1, 8)
-    assert zoo.tune(tiny, "none", p99_ms=0, budget=0).verdict == "fail"
+
+
+@pytest.mark.slow
+def test_without_labels_the_disagreement_judges_and_too_few_samples_are_said_to_be(tiny, monkeypatch):
+    if not has_bfloat16():
+        pytest.skip("needs AVX-512")
+    for number in range(12):
+        write_photo(Path(f"plain/{number}.jpg"), number)
+    Path("plain/broken.jpg").write_text("no picture")
+    monkeypatch.setattr("zoo.jobs.tune.search.lacking_packages", lambda: ["paddle2onnx"])
+    result = zoo.tune(tiny, "r", data="plain", concurrency=2, budget=0.01)
+    default, bfloat16, int8 = result.attempts
+    assert result.winner == default.candidate
+    assert bfloat16.rejected.startswith("accuracy check: ")
+    assert "without labels: top-1 differs from float32's on " in bfloat16.rejected
+    assert " of 12 samples" in bfloat16.rejected
+    assert int8.rejected.startswith("not tried: calibration takes 12 of the 13 samples")
+    notes = "\n".join(result.notes)
+    for expected in ("has no labels", "left out: broken.jpg", "for lack of paddle2onnx", "the budget ended"):
+        assert expected in notes
+
+
+@pytest.mark.slow
+def test_with_no_budget_the_precisions_left_out_are_named_and_a_failure_writes_nothing(tiny, photos):
+    result = zoo.tune(tiny, "none", data=photos, p99_ms=0, budget=0)
+    assert result.verdict == "fail"
+    assert result.notes[-1].endswith("bfloat16, int8")
     assert not Path("none").exists()
+
+
+def test_an_ort_candidate_is_a_configuration_that_the_backend_reads_and_the_next_one_undoes(tiny):
+    usual = model_config(tiny, source_of(tiny).load_weights())
+    by_ort = Candidate("float32", 1, 2, 8, 0, ort=True).applied(usual, tiny, CPU)
+    options, _ = read_options(by_ort)
+    assert (options.ort, options.threads) == (True, 2)
+    assert not read_options(Candidate("bfloat16", 1, 2, 8, 0).applied(by_ort, tiny, CPU))[0].ort
+
+
+def test_calibration_without_data_to_judge_on_is_refused(tiny, photos):
+    with pytest.raises(ZooError, match="--calibration needs --data"):
+        zoo.tune(tiny, calibration=photos)
 
 
 @pytest.mark.slow

@@ -2,19 +2,23 @@
 
 import tempfile
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from checkpoints.card import Card, load_card
+from checkpoints.errors import ZooError
 from checkpoints.progress import Progress, silent
 from serving.devices import find_device
 from serving.repository import read_config
 from zoo.bench.load import UNOFFICIAL
 from zoo.core.limits import MOST_CONCURRENCY, MOST_SECONDS, check_range
 from zoo.core.verdicts import Judgement
-from zoo.data.dataset import read_data
 from zoo.data.options import DataOptions
+from zoo.data.unlabelled import has_labels, read_with_or_without_labels
+from zoo.deployment.calibration import choose_calibration
 from zoo.deployment.candidates import Candidate
-from zoo.deployment.interface import check_same_interface
+from zoo.deployment.installing import check_installable
+from zoo.deployment.precision_settings import precision_in
 from zoo.deployment.repository import model_config
 from zoo.evaluation.criteria import DEFAULT_MARGIN, Criteria
 from zoo.jobs.tune.accuracy import AccuracyCheck
@@ -39,6 +43,7 @@ def tune(
     repository: str | Path = "models",
     *,
     data: str | Path | None = None,
+    calibration: str | Path | None = None,
     labels: str | Path | None = None,
     classes: str | Path | None = None,
     numbering: str = "auto",
@@ -58,12 +63,16 @@ def tune(
 ) -> Tuning:
     """Find the fastest serving configuration that keeps the accuracy, and write it into a model repository.
 
-    It changes one setting at a time against a real Triton: precision, instances and threads, batch size, queue delay.
+    It changes one setting at a time against a real Triton: precision or ONNX Runtime, instances and threads, batch
+    size, queue delay.
 
     Args:
         card: A built-in card's name, the path of a card, or a Card.
         repository: The model repository that gets the winner.
-        data: Labelled data for the accuracy check. Without it only float32 is tried.
+        data: Labelled data for the accuracy check, or a plain folder of files, on which top-1 must then stay
+            float32's. Without it only float32 is tried.
+        calibration: Files to calibrate INT8 on, which need no labels. By default a part of the data does, and
+            then does not judge INT8.
         labels: The list, where it lies apart from the folder `data`.
         classes: A file that says which class each number stands for.
         numbering: How labels count: "auto", "zero-based", "one-based", "devkit" or "names".
@@ -76,7 +85,8 @@ def tune(
         device: Such as "cpu" or "gpu:0". By default a GPU if there is one.
         concurrency: The requests in flight to tune for. With `p99_ms`, the most in flight.
         p99_ms: The highest p99 latency to accept, in milliseconds. The winner holds the highest rate within it.
-        budget: Seconds after which no new trial starts.
+        budget: Seconds of trials after which no new one starts. Unless it is 0, each precision gets its trial.
+            Calibration, the accuracy checks and measuring the best one again come on top.
         margin: The loss of top-1 to accept, as a fraction.
         out: The run folder. By default a new one under runs/.
         progress: Hears of each trial.
@@ -99,16 +109,20 @@ def tune(
     folder = choose_folder(out, "tune")
     limits = SearchLimits(p99_ms=p99_ms, budget=budget)
     model_folder = Path(repository) / card.name
-    if model_folder.exists():
-        check_same_interface(card, model_folder)
+    check_installable(card, Path(repository), "float32")
+    if calibration is not None and not data:
+        raise ZooError("--calibration needs --data, on which INT8 is judged")
     notes = [] if p99_ms is None else [UNOFFICIAL]
     if data:
         options = DataOptions(data, labels, classes, numbering, encoding, columns, split=split)
-        dataset = read_data(options, card)
-        notes += dataset.notes
+        limited = replace(options, limit=limit)
+        dataset = read_with_or_without_labels(options, card)
+        notes += dataset.subset(limit or len(dataset)).notes
+        if not has_labels(dataset):
+            notes.append("the data has no labels, so the loss is bounded by how often top-1 differs from float32's")
         float32_plan = ValidationPlan(
             card=card,
-            data=replace(options, limit=limit),
+            data=limited,
             session=SessionOptions(weights=weights, device=device),
             criteria=criteria,
         )
@@ -117,6 +131,7 @@ def tune(
         float32_plan = None
         why = "without --data" if card.is_classifier else "as it is not known as a classifier,"
         notes.append(f"{why} only float32 was tried: a lower precision needs the paired accuracy check")
+    own_calibration = None if calibration is None else choose_calibration(card, None, calibration)
 
     with (
         owning(folder, "tune", card=card.name) as run_folder,
@@ -131,11 +146,16 @@ def tune(
             concurrency=concurrency,
             dataset=dataset,
             scratch=Path(scratch),
+            own_calibration=own_calibration,
+            progress=progress,
         )
-        search = Search(testbed, AccuracyCheck(testbed, float32_plan, folder, progress), limits)
+        accuracy = AccuracyCheck(testbed, float32_plan, folder, progress)
+        search = Search(testbed, accuracy, limits, Path(repository))
         winner = search.find_winner(progress)
         if winner:
             testbed.install(winner, model_folder)
+            if (before := precision_in(testbed.config)) not in ("float32", winner.precision):
+                notes.append(f"{model_folder} was served in {before}, and now is in {winner.precision}")
 
         judgement = _judge(winner, search, model_folder)
         result = Tuning(
@@ -144,7 +164,7 @@ def tune(
             winner=winner,
             gain=search.gain,
             attempts=search.attempts,
-            notes=notes + search.notes,
+            notes=[*notes, *dict.fromkeys(chain(*testbed.notes.values())), *accuracy.notes, *search.notes],
             repository=Path(repository),
             folder=folder,
             reading=dataset.reading if dataset else None,

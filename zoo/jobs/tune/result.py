@@ -65,7 +65,7 @@ def plot_attempts(tuning: Tuning, p99_limit_ms: float | None) -> str:
         if latency is None or attempt.samples_per_second is None:
             continue
         point = (latency, attempt.samples_per_second)
-        precision = attempt.candidate.precision
+        precision = attempt.candidate.arithmetic
         label_and_marker = (f"{precision}, rejected", "x") if attempt.rejected else (precision, "o")
         series.setdefault(label_and_marker, []).append(point)
         if attempt.candidate == tuning.winner:

@@ -2,20 +2,26 @@
 
 import statistics
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
+from pathlib import Path
 
 from checkpoints.errors import ZooError
 from checkpoints.progress import Progress, Task
 from serving.devices import core_count
+from serving.onnx_export import lacking_packages
 from zoo.bench.load.search import is_settled
 from zoo.bench.load.trials import Trial
 from zoo.bench.requests import TIMEOUT, RequestLoad
 from zoo.core.ratios import LOOKS, Ratio, compare, speed_ratio
 from zoo.core.timing import Timer, take_turns
+from zoo.deployment.availability import check_precision
 from zoo.deployment.candidates import Candidate
+from zoo.deployment.installing import check_installable
+from zoo.deployment.precision_settings import turns_onednn_off
 from zoo.deployment.precisions import precisions_of
 from zoo.jobs.tune.accuracy import AccuracyCheck
 from zoo.jobs.tune.latency import experiment_on, highest_rate, trial_at
@@ -30,9 +36,10 @@ _CANDIDATES_IN_BUDGET = 12
 
 
 def vary_precision(testbed: Testbed, best: Candidate) -> list[Candidate]:
-    """Only with data, by which to check a lower one."""
+    """ONNX Runtime, and with data by which to check them, the lower precisions."""
+    has_ort = testbed.device.is_cpu and not lacking_packages()
     precisions = precisions_of(testbed.device) if testbed.dataset else ()
-    return [replace(best, precision=precision) for precision in precisions]
+    return [*([replace(best, ort=True)] if has_ort else []), *(replace(best, precision=each) for each in precisions)]
 
 
 def vary_instances(testbed: Testbed, best: Candidate) -> list[Candidate]:
@@ -60,16 +67,12 @@ VARIATIONS: tuple[Variation, ...] = (vary_precision, vary_instances, vary_batch_
 class SearchLimits:
     p99_ms: float | None
     budget: float
-    """In seconds. It also sets how long each trial is timed."""
-    started: float = field(default_factory=time.monotonic)
-
-    @property
-    def is_spent(self) -> bool:
-        return time.monotonic() > self.started + self.budget
+    """The seconds for starting and timing candidates. It also sets how long each trial is timed."""
 
 
 class Search:
-    def __init__(self, testbed: Testbed, accuracy: AccuracyCheck, limits: SearchLimits) -> None:
+    def __init__(self, testbed: Testbed, accuracy: AccuracyCheck, limits: SearchLimits, repository: Path) -> None:
+        self._repository = repository
         self._testbed = testbed
         self._accuracy = accuracy
         self._limits = limits
@@ -79,19 +82,23 @@ class Search:
         """Those that held no rate within the limit on p99, and for which there was no time to try a light load."""
         self.notes: list[str] = []
         self.gain: Ratio | None = None
+        self._seconds_of_trials = 0.0
+        self._servers_for_measuring = count()
 
     def find_winner(self, progress: Progress) -> Candidate | None:
         """None if every candidate was rejected. The default is tried first, whatever the budget."""
-        default_attempt = self._attempt(self._default)
-        self.attempts.append(default_attempt)
+        if self._testbed.device.is_cpu and (lacking := lacking_packages()):
+            self.notes.append(f"ort was not tried, for lack of {' and '.join(lacking)}: they are the extra `ort`")
+        default_attempt = self._try(self._default, progress)
         self._try_variations(progress)
+        progress(Task("Trying", "done"), len(self.attempts), len(self.attempts))
         best = self._best()
         if best is None or best == self._default or default_attempt.rejected:
             return best
-        gain = self.gain = self._against_default(best)
+        gain = self.gain = self._against_default(best, progress)
         self.notes.append(f"the best trial against the default: {gain.text()}")
         if self._limits.p99_ms is not None:
-            gain = self._p99_against_default(best, self._limits.p99_ms)
+            gain = self._p99_against_default(best, self._limits.p99_ms, progress)
             self.notes.append(f"that is at full load; by p99 at the rate that it held, which decides: {gain.text()}")
         if gain.low <= 1:
             self.notes.append(f"{best} was not clearly faster when measured again, so the default stays")
@@ -99,14 +106,45 @@ class Search:
         return best
 
     def _try_variations(self, progress: Progress) -> None:
+        """The precisions gain the most, so any budget but none at all gives each its turn."""
+        untried: list[Candidate] = []
         for variations in VARIATIONS:
             for candidate in variations(self._testbed, self._best() or self._default):
-                if self._limits.is_spent:
-                    self.notes.append("the budget ended before the search did")
-                    return
-                if all(candidate != attempt.candidate for attempt in self.attempts):
-                    progress(Task("Trying", str(candidate)), len(self.attempts), None)
-                    self.attempts.append(self._attempt(candidate))
+                if candidate in (*untried, *(attempt.candidate for attempt in self.attempts)):
+                    continue
+                is_owed = variations is vary_precision and self._limits.budget > 0
+                if is_owed or self._seconds_of_trials < self._limits.budget:
+                    self._try(candidate, progress)
+                else:
+                    untried.append(candidate)
+        if untried:
+            tried = {attempt.candidate.arithmetic for attempt in self.attempts}
+            missed = [candidate.arithmetic for candidate in untried if candidate.arithmetic not in tried]
+            among = f", among them {', '.join(missed)}" if missed else ""
+            self.notes.append(f"the budget ended before the search did: {len(untried)} candidates were left{among}")
+
+    def _try(self, candidate: Candidate, progress: Progress) -> Attempt:
+        progress(Task("Trying", str(candidate)), len(self.attempts), None)
+        self.attempts.append(self._attempt(candidate))
+        return self.attempts[-1]
+
+    @contextmanager
+    def _counting(self, sign: int = 1) -> Iterator[None]:
+        """Adds the time inside to that of the trials, or with a `sign` of -1 takes it off."""
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            self._seconds_of_trials += sign * (time.monotonic() - started)
+
+    def _prepare(self, candidate: Candidate) -> None:
+        testbed, precision = self._testbed, candidate.precision
+        check_precision(testbed.card, precision, testbed.device)
+        if precision != "float32" and testbed.device.is_cpu and turns_onednn_off(testbed.config):
+            raise ZooError(f"{precision} needs oneDNN, which the model's config.pbtxt turns off")
+        check_installable(testbed.card, self._repository, precision)
+        self._accuracy.prepare(precision)
+        testbed.program(precision)
 
     def _best(self) -> Candidate | None:
         passing = [attempt for attempt in self.attempts if not attempt.rejected]
@@ -115,12 +153,17 @@ class Search:
     def _attempt(self, candidate: Candidate) -> Attempt:
         limit = self._limits.p99_ms
         try:
-            with self._testbed.serving(candidate) as served:
+            self._prepare(candidate)
+        except ZooError as error:
+            return Attempt(candidate, rejected=f"not tried: {str(error)[:200]}")
+        try:
+            with self._counting(), self._testbed.serving(candidate) as served:
                 if limit is None:
                     attempt = self._at_full_load(candidate, served.load)
                 else:
                     attempt = self._within_limit(candidate, served.url, limit)
-                objection = self._accuracy.objection(candidate, served.url)
+                with self._counting(-1):
+                    objection = self._accuracy.objection(candidate, served.url)
         except ZooError as error:
             return Attempt(candidate, rejected=f"does not run here: {str(error)[:200]}")
         if objection:
@@ -145,7 +188,7 @@ class Search:
             self.undecided.add(candidate)
         return Attempt(candidate, trial.rate * rows, trial.p50, trial.p99, _why_not_held(trial, limit))
 
-    def _p99_against_default(self, best: Candidate, limit: float) -> Ratio:
+    def _p99_against_default(self, best: Candidate, limit: float, progress: Progress) -> Ratio:
         """Both get the rate that the best one held, each time on a fresh server."""
         held = next(attempt.samples_per_second for attempt in self.attempts if attempt.candidate == best)
         assert held is not None
@@ -153,6 +196,7 @@ class Search:
         seconds = min(5, self._limits.budget / 60)
 
         def p99_seconds(candidate: Candidate) -> float:
+            self._tell_of_measuring(candidate, progress)
             with (
                 self._testbed.serving(candidate) as served,
                 experiment_on(self._testbed, served.url, limit, seconds) as experiment,
@@ -169,13 +213,17 @@ class Search:
             pairs.append((p99s[self._default], p99s[best]))
         return speed_ratio(pairs)
 
-    def _against_default(self, best: Candidate) -> Ratio:
-        default = partial(self._serve, self._default, "first")
-        rival = partial(self._serve, best, "second")
+    def _against_default(self, best: Candidate, progress: Progress) -> Ratio:
+        default = partial(self._serve, self._default, "first", progress)
+        rival = partial(self._serve, best, "second", progress)
         return compare(default, rival, seconds=min(20, self._limits.budget / 10))
 
-    def _serve(self, candidate: Candidate, slot: str, resources: ExitStack) -> Timer:
+    def _serve(self, candidate: Candidate, slot: str, progress: Progress, resources: ExitStack) -> Timer:
+        self._tell_of_measuring(candidate, progress)
         return resources.enter_context(self._testbed.serving(candidate, slot)).load.time
+
+    def _tell_of_measuring(self, candidate: Candidate, progress: Progress) -> None:
+        progress(Task("Measuring again", str(candidate)), next(self._servers_for_measuring), None)
 
 
 def _why_not_held(trial: Trial, limit: float) -> str:

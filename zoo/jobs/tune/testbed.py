@@ -3,30 +3,28 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from checkpoints.atomic import replacing
 from checkpoints.card import Card
 from checkpoints.checkpoint import Array
+from checkpoints.progress import Progress, silent
 from checkpoints.weights import Weights
 from serving.devices import Device, core_count
-from serving.programs import find_program, read_back
+from serving.programs import find_program
 from serving.repository import write_config
 from serving.signature import Port, bind, completed, takes_batches
 from zoo.bench.requests import RequestLoad, concurrent_requests, meet_each_batch_size, rows_of
 from zoo.data.dataset import Dataset
-from zoo.data.loaders import open_loader
+from zoo.deployment.calibration import Calibration, choose_calibration, write_calibrated
 from zoo.deployment.candidates import Candidate
-from zoo.deployment.interface import check_same_tensors, write_interface
-from zoo.deployment.precisions import write_program
-from zoo.deployment.repository import export_weights, next_version
+from zoo.deployment.installing import install
+from zoo.deployment.interface import write_interface
 from zoo.deployment.server import running_triton
 from zoo.runtime.inputs import example_inputs
 
-_CALIBRATION_PICTURES = 32
 _REQUESTS_PER_CLIENT = 4
 
 
@@ -46,8 +44,17 @@ class Testbed:
     """The model's configuration, to which each candidate is applied."""
     concurrency: int
     dataset: Dataset | None
-    """For INT8's calibration."""
+    """All of the data, whatever --limit says."""
     scratch: Path
+    own_calibration: Calibration | None = None
+    """From --calibration."""
+    progress: Progress = silent
+    notes: dict[str, list[str]] = field(default_factory=dict, init=False)
+    """On each program that has been written, by its precision."""
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        return self.own_calibration or choose_calibration(self.card, self.dataset)
 
     @cached_property
     def request(self) -> dict[str, Array]:
@@ -63,7 +70,7 @@ class Testbed:
 
     def served_outputs(self) -> list[Port]:
         """A configuration may leave some of the program's out, and name others as another Paddle version does."""
-        program = find_program(self._program("float32")).program
+        program = find_program(self.program("float32")).program
         return bind(completed(self.config, program), "output", program.outputs)
 
     def default_candidate(self) -> Candidate:
@@ -77,7 +84,7 @@ class Testbed:
         shutil.rmtree(model_folder, ignore_errors=True)
         model_folder.mkdir(parents=True)
         write_interface(self.card, model_folder)
-        (model_folder / "1").symlink_to(self._program(candidate.precision))
+        (model_folder / "1").symlink_to(self.program(candidate.precision))
         write_config(model_folder, candidate.applied(self.config, self.card, self.device))
         inputs = [self.request]
         with running_triton(model_folder.parent) as server:
@@ -90,27 +97,17 @@ class Testbed:
 
     def install(self, winner: Candidate, model_folder: Path) -> None:
         """The program that was measured becomes the newest version, so what is served is what was checked."""
-        existed = model_folder.exists()
-        if not existed:
-            export_weights(self.card, self.weights, model_folder.parent, self.device)
-        if existed or winner.precision != "float32":
-            with replacing(model_folder / str(next_version(model_folder))) as draft:
-                shutil.copytree(self._program(winner.precision), draft)
-                read_back(draft)
-                if not self.card.is_classifier:
-                    check_same_tensors(draft, model_folder)
-        write_config(model_folder, winner.applied(self.config, self.card, self.device))
+        config = winner.applied(self.config, self.card, self.device)
+        is_new = not model_folder.exists()
+        install(self.card, self.program(winner.precision), config, model_folder.parent, ensemble=is_new)
 
-    def _program(self, precision: str) -> Path:
+    def program(self, precision: str) -> Path:
         """Written when it is first needed."""
         folder = self.scratch / precision
-        if not folder.exists():
-            calibration = self._calibration_samples() if precision == "int8" else None
-            write_program(self.card, self.weights, precision, calibration, folder)
+        if precision not in self.notes:
+            shutil.rmtree(folder, ignore_errors=True)
+            calibration = self.calibration if precision == "int8" else None
+            self.notes[precision] = write_calibrated(
+                self.card, self.weights, precision, calibration, folder, self.progress
+            )
         return folder
-
-    def _calibration_samples(self) -> Array:
-        assert self.dataset is not None
-        chosen = self.dataset.subset(max(4, self.card.recipe.samples_in(_CALIBRATION_PICTURES)))
-        loader = open_loader("reference", self.card.recipe, 1, core_count())
-        return loader(chosen.media(range(len(chosen)))).inputs
