@@ -150,7 +150,16 @@ def accept(
 def peers(
     data: Annotated[Path | None, Option(help="A folder of images.", show_default="generated ones")] = None,
     clips: Annotated[Path | None, Option(help="A folder of clips.", show_default="generated ones")] = None,
-    select: Annotated[str | None, Option(help="Only the rows whose name holds this text.")] = None,
+    labelled: Annotated[
+        list[Path] | None, Option(help="A list or folder of labelled ImageNet photos, for the tuned rows. Repeatable.")
+    ] = None,
+    calibration: Annotated[
+        Path | None, Option(help="Other photos, to calibrate INT8.", show_default="some held out of --labelled")
+    ] = None,
+    calibration_clips: Annotated[
+        Path | None, Option(help="Other clips, to calibrate INT8.", show_default="some held out of --clips")
+    ] = None,
+    select: Annotated[list[str] | None, Option(help="Only the rows whose name holds this text. Repeatable.")] = None,
     budget: Annotated[float, Option(help="Seconds of timing for each row.", min=0)] = 20,
     out: options.Out = None,
     junit: options.Junit = None,
@@ -162,16 +171,30 @@ def peers(
 
     ci = CiFiles("bench peers", junit, markdown)
     with ci.guarding(), working() as progress:
-        result = bench_peers(data, clips, select=select, budget=budget, out=out, progress=progress)
+        result = bench_peers(
+            data,
+            clips,
+            labelled=labelled or (),
+            calibration=calibration,
+            calibration_clips=calibration_clips,
+            select=select,
+            budget=budget,
+            out=out,
+            progress=progress,
+        )
     cases = [
         Case(each.name, "fail" if each.status == "wrong" else "measured", f"{each.ratio:.2f}x {each.status}")
         for each in result.comparisons
     ]
-    ci.write(Summary(result.verdict, result.reason, cases=cases, tables=[result.rows()], notes=result.notes))
+    tables = result.tables()
+    ci.write(Summary(result.verdict, result.reason, cases=cases, tables=list(tables.values()), notes=result.notes))
     if as_json:
         show_json(result.comparisons)
     else:
-        show_table(result.rows())
+        for title, rows in tables.items():
+            show(title)
+            show_table(rows)
+            show()
         show_notes(result.notes)
         show_verdict(result.verdict, result.reason, result.folder)
     exit_with(result.verdict)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from checkpoints import formats
 from zoo.bench.inputs import TINY_PHOTOS, tiny_photos
-from zoo.bench.peers.table import PeerRow
+from zoo.bench.peers.row import PeerRow
 from zoo.bench.peers.tiny import TinyLoading, tiny_card
 from zoo.bench.workloads import scratch_folder
 from zoo.core.timing import Workload

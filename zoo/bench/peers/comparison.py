@@ -9,15 +9,15 @@ from typing import Literal
 import numpy as np
 
 from checkpoints.checkpoint import Array
-from zoo.bench.peers.table import PeerRow
+from zoo.bench.peers.processor import speed_flags
+from zoo.bench.peers.row import OURS, PeerRow, ScoredPrecision, Table
+from zoo.bench.peers.sides import fastest, start, start_peer
 from zoo.bench.remote import RemoteWorkload
-from zoo.bench.workloads import Case
 from zoo.core.agreement import Agreement, agreement
 from zoo.core.ratios import compare
-from zoo.core.timing import Timer, take_turns, typical
-from zoo.runtime.workers import Worker
+from zoo.runtime.workers import WorkerError
 
-Status = Literal["met", "missed", "wrong", ""]
+Status = Literal["met", "missed", "undecided", "wrong", ""]
 
 
 @dataclass(frozen=True)
@@ -31,57 +31,101 @@ class PeerComparison:
     ours_per_second: float
     peer_per_second: float
     difference: float | None
-    """Between our output and that of the peer which is furthest from it."""
+    """Of the output that is furthest from ours, or from the reference's where the row has one."""
     status: Status
-    """met or missed by the ratio; wrong if the outputs disagree; empty for a row without a target."""
+    """met, missed or undecided by the interval; wrong if the outputs disagree; empty for a row without a target."""
+    table: Table = "peers"
+    """"optimisations" where the peer is ours without one of them."""
+    precisions: tuple[ScoredPrecision, ...] = ()
+    """For a tuned row, those from which its sides were chosen."""
+    cpu_flags: tuple[str, ...] = ()
+    """Those of the processor's that decide what a precision gains."""
+    notes: tuple[str, ...] = ()
 
 
 def compare_row(row: PeerRow, budget: float) -> PeerComparison:
     """`budget` is the seconds of timing. The trial that picks the fastest peer is no part of the ratio."""
-    with ExitStack() as resources:
-        ours = _start(row.ours, {}, resources)
-        peers = {name: _start(case, row.peer_variables, resources) for name, case in row.peers.items()}
-        fastest = _fastest(peers)
-    agreements = _agreements(row, ours.output, {name: peer.output for name, peer in peers.items()})
-    speed = compare(partial(_start, row.peers[fastest], row.peer_variables), partial(_start, row.ours, {}), budget)
-    ratio = row.peer_items_per_item * speed.ratio
+    sides = _Sides(row)
+    peer = sides.fastest_peer()
+    speed = compare(partial(sides.start, peer), partial(sides.start, OURS), budget)
+    ratio, low, high = (row.peer_items_per_item * each for each in (speed.ratio, speed.low, speed.high))
+    agreements = _agreements(row, sides.outputs)
+    wrong = [
+        f"{row.name}: {each.name} is off by {each.difference:.3g}, and the tolerance is {each.tolerance:.3g}"
+        for each in agreements
+        if not each.passed
+    ]
     return PeerComparison(
         name=row.name,
-        peer=fastest,
+        peer=peer,
         ratio=ratio,
-        low=row.peer_items_per_item * speed.low,
-        high=row.peer_items_per_item * speed.high,
+        low=low,
+        high=high,
         target=row.target,
         ours_per_second=speed.candidate_per_second,
         peer_per_second=speed.baseline_per_second,
         difference=max((each.difference for each in agreements), default=None),
-        status=_status(row, ratio, agreements),
+        status="wrong" if wrong else against_target(low, high, row.target),
+        table=row.table,
+        precisions=row.precisions,
+        cpu_flags=speed_flags(),
+        notes=(*row.notes, *sides.notes, *wrong),
     )
 
 
-def _start(case: Case, variables: Mapping[str, str], resources: ExitStack) -> RemoteWorkload:
-    return RemoteWorkload(resources.enter_context(Worker(variables=variables)), case, resources)
+def against_target(low: float, high: float, target: float | None) -> Status:
+    """Met or missed only where the whole interval lies on one side of the target."""
+    if target is None:
+        return ""
+    if low > target:
+        return "met"
+    return "missed" if high < target else "undecided"
 
 
-def _fastest(peers: Mapping[str, Timer]) -> str:
-    names = list(peers)
-    if len(names) == 1:
-        return names[0]
-    samples = take_turns(list(peers.values()), seconds=0, least_rounds=2)
-    seconds = dict(zip(names, map(typical, samples), strict=True))
-    return min(names, key=seconds.__getitem__)
+class _Sides:
+    """Starts a row's processes by name, and keeps what each side's first step returned."""
+
+    def __init__(self, row: PeerRow) -> None:
+        self._row = row
+        self.outputs: dict[str, Array] = {}
+        self.notes: list[str] = []
+
+    def start(self, name: str, resources: ExitStack) -> RemoteWorkload:
+        row = self._row
+        side = (
+            start(row.ours, resources) if name == OURS else start_peer(row.peers[name], resources, row.peer_variables)
+        )
+        self.outputs.setdefault(name, side.output)
+        return side
+
+    def fastest_peer(self) -> str:
+        names = list(self._row.peers)
+        if len(names) == 1:
+            return names[0]
+        with ExitStack() as resources:
+            running = {}
+            for name in names:
+                try:
+                    running[name] = self.start(name, resources)
+                except WorkerError as error:
+                    is_the_last_hope = name == names[-1] and not running
+                    if error.kind != "refused" or is_the_last_hope:
+                        raise
+                    self.notes.append(f"{name} is left out: {error}")
+            return fastest(running)
 
 
-def _agreements(row: PeerRow, ours: Array, theirs: Mapping[str, Array]) -> list[Agreement]:
+def _agreements(row: PeerRow, outputs: Mapping[str, Array]) -> list[Agreement]:
     if row.tolerance is None:
         return []
-    tolerance = row.tolerance * max(1.0, float(np.abs(ours).mean()))
-    return [agreement(name, output, ours, tolerance, pictures=row.pictures) for name, output in theirs.items()]
+    tolerance = row.tolerance * max(1.0, float(np.abs(outputs[OURS]).mean()))
+    expected = _expected(row, outputs)
+    return [agreement(name, outputs[name], each, tolerance, pictures=row.pictures) for name, each in expected.items()]
 
 
-def _status(row: PeerRow, ratio: float, agreements: list[Agreement]) -> Status:
-    if not all(each.passed for each in agreements):
-        return "wrong"
-    if row.target is None:
-        return ""
-    return "met" if ratio >= row.target else "missed"
+def _expected(row: PeerRow, outputs: Mapping[str, Array]) -> dict[str, Array]:
+    if not row.references:
+        return {name: outputs[OURS] for name in outputs if name != OURS}
+    with ExitStack() as resources:
+        of_cases = {case: start(case, resources).output for case in {row.references[name] for name in outputs}}
+    return {name: of_cases[row.references[name]] for name in outputs}

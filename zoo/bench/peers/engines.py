@@ -3,95 +3,80 @@
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from checkpoints.architectures.resnet.schemes import VISION
-from checkpoints.architectures.resnet.topology import FC_BIAS, FC_WEIGHT, NORM_ROLES, Topology, Unit
-from checkpoints.card import Card
+from checkpoints.checkpoint import Array
 from checkpoints.weights import Weights
 from serving.devices import core_count
 from serving.paddle_import import import_paddle
+from zoo.bench.peers.programs import ProgramCase
+from zoo.bench.steady import CannotRunError
 from zoo.bench.workloads import EngineCase, ModelCase, scratch_folder
 from zoo.core.timing import Workload
 from zoo.models.sources.built_in import BuiltInSource
 from zoo.runtime.engines import Engine, predictor_engine
 from zoo.runtime.known_answer import noise
 
-
-def topology_of(card: Card) -> Topology:
-    """The peers that rebuild a network by hand know only the plain ResNets."""
-    topology = card.topology
-    assert isinstance(topology, Topology) and not topology.vd
-    return topology
+ONNX_PACKAGES = ("onnx", "paddle2onnx")
+"""What it takes to hand another engine our export."""
+_OPENVINO_FLOATS = {"float32": "f32", "bfloat16": "bf16"}
 
 
-def onnx_resnet(card: Card, weights: Weights, batch_size: int) -> bytes:
-    """With a fixed batch size, which lets an engine plan everything ahead."""
-    from onnx import TensorProto, helper, numpy_helper
+def _import_openvino() -> Any:
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # OpenVINO and NNCF then use silent stubs
+    import openvino
 
-    topology = topology_of(card)
-    shape = (batch_size, *card.recipe.shape)
-    nodes: list[Any] = []
-
-    def node(kind: str, *inputs: str, **attributes: Any) -> str:
-        output = f"t{len(nodes)}"
-        nodes.append(helper.make_node(kind, inputs, [output], **attributes))
-        return output
-
-    def unit(x: str, spec: Unit) -> str:
-        x = node("Conv", x, spec.tensor("weights"), strides=[spec.stride] * 2, pads=[spec.kernel // 2] * 4)
-        return node("BatchNormalization", x, *map(spec.tensor, NORM_ROLES))
-
-    x = node("Relu", unit("input", topology.stem[0]))
-    x = node("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
-    for block in topology.blocks:
-        y = x
-        for activated in block.residual[:-1]:
-            y = node("Relu", unit(y, activated))
-        y = unit(y, block.residual[-1])
-        x = node("Relu", node("Add", y, unit(x, block.shortcut) if block.shortcut else x))
-    features = node("Flatten", node("GlobalAveragePool", x))
-    logits = node("Gemm", features, FC_WEIGHT, FC_BIAS)
-    graph = helper.make_graph(
-        nodes,
-        "resnet",
-        inputs=[helper.make_tensor_value_info("input", TensorProto.FLOAT, shape)],
-        outputs=[helper.make_tensor_value_info(logits, TensorProto.FLOAT, None)],
-        initializer=[numpy_helper.from_array(tensor, name) for name, tensor in weights.tensors.items()],
-    )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
-    return bytes(model.SerializeToString())
+    return openvino
 
 
 @dataclass(frozen=True)
-class OpenVino(EngineCase):
-    def engine(self, weights: Weights, resources: ExitStack) -> Engine:
-        sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # OpenVINO then uses its silent stub
-        import openvino
+class OpenVino(ProgramCase):
+    """On an ONNX file, or for int8 on NNCF's. The batch size is fixed, which lets it plan everything ahead."""
 
-        core = openvino.Core()
-        settings = {
-            "INFERENCE_PRECISION_HINT": "f32",
-            "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_NUM_THREADS": core_count(),
-        }
-        model = core.compile_model(core.read_model(onnx_resnet(self.card, weights, self.batch_size)), "CPU", settings)
-        return lambda *inputs: [model(inputs[0], share_inputs=True)[0]]
+    def engine(self) -> Engine:
+        core = _import_openvino().Core()
+        if self.precision == "bfloat16" and "BF16" not in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+            raise CannotRunError("OpenVINO has no bfloat16 on this processor")
+        settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": core_count()}
+        if self.precision in _OPENVINO_FLOATS:  # around int8 layers, it chooses for itself
+            settings["INFERENCE_PRECISION_HINT"] = _OPENVINO_FLOATS[self.precision]
+        model = core.read_model(self.path)
+        model.reshape([self.batch_size, *self.card.recipe.shape])
+        compiled = core.compile_model(model, "CPU", settings)
+        return lambda *inputs: [compiled(inputs[0], share_inputs=True)[0]]
+
+
+def write_nncf_int8(onnx_file: Path, calibration: Array, file: Path) -> None:
+    """OpenVINO's own post-training quantisation, with its defaults."""
+    openvino = _import_openvino()
+    import nncf
+
+    samples = nncf.Dataset([np.array(sample[None]) for sample in calibration])
+    quantised = nncf.quantize(openvino.Core().read_model(onnx_file), samples, subset_size=len(calibration))
+    openvino.save_model(quantised, file, compress_to_fp16=False)
 
 
 @dataclass(frozen=True)
-class OnnxRuntime(EngineCase):
-    def engine(self, weights: Weights, resources: ExitStack) -> Engine:
+class OnnxRuntime(ProgramCase):
+    """On an ONNX file, in float32 and at a fixed batch size."""
+
+    def engine(self) -> Engine:
+        import onnx
         import onnxruntime
 
         onnxruntime.disable_telemetry_events()
+        model = onnx.load(self.path)
+        batch = model.graph.input[0]
+        batch.type.tensor_type.shape.dim[0].dim_value = self.batch_size
+        name, logits = batch.name, [model.graph.output[0].name]
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = core_count()
-        model = onnx_resnet(self.card, weights, self.batch_size)
-        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        return lambda *inputs: session.run(None, {"input": inputs[0]})
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+        return lambda *inputs: session.run(logits, {name: inputs[0]})
 
 
 @dataclass(frozen=True)

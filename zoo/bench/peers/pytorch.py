@@ -1,20 +1,32 @@
 """ResNet in PyTorch, from the same weights."""
 
+import os
+import warnings
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from checkpoints.architectures.resnet.topology import FC_BIAS, FC_WEIGHT, Block, Topology, Unit
+from checkpoints.card import Card
 from checkpoints.checkpoint import Array
+from checkpoints.download import cache_folder
 from checkpoints.weights import Weights
 from serving.devices import core_count
-from zoo.bench.peers.engines import topology_of
+from serving.errors import summary
+from zoo.bench.steady import CannotRunError
 from zoo.bench.workloads import EngineCase
 from zoo.core.timing import Workload
 from zoo.runtime.engines import Engine
 from zoo.runtime.known_answer import noise
+
+
+def topology_of(card: Card) -> Topology:
+    """Only the plain ResNets are rebuilt here."""
+    topology = card.topology
+    assert isinstance(topology, Topology) and not topology.vd
+    return topology
 
 
 def torch_resnet(topology: Topology, weights: Weights) -> Any:
@@ -53,22 +65,23 @@ def torch_resnet(topology: Topology, weights: Weights) -> Any:
 
 @dataclass(frozen=True)
 class PyTorch(EngineCase):
+    """Like ours, each step starts from a batch with its channels first, so a change of layout is part of its time."""
+
     training: bool = False
     channels_last: bool = False
+    fusion: Literal["frozen", "compiled"] = "frozen"
+    """For inference: TorchScript's freezing and oneDNN pass, or torch.compile with frozen weights."""
 
     def engine(self, weights: Weights, resources: ExitStack) -> Engine:
         import torch
 
-        model = self._model(weights)
-        # The batch is the same at every step, so its change of layout is no part of the time.
-        converted: dict[int, Any] = {}
+        example = self._tensor(noise(self.card, 0, self.batch_size))
+        with torch.no_grad():
+            model = (_frozen if self.fusion == "frozen" else _compiled)(self._model(weights), example)
 
         def infer(*inputs: Array) -> list[Array]:
-            (batch,) = inputs
-            if id(batch) not in converted:
-                converted[id(batch)] = (batch, self._tensor(batch))
-            with torch.inference_mode():
-                return [model(converted[id(batch)][1]).numpy()]
+            with torch.no_grad():
+                return [model(self._tensor(inputs[0])).numpy()]
 
         return infer
 
@@ -84,7 +97,7 @@ class PyTorch(EngineCase):
     def _tensor(self, batch: Array) -> Any:
         import torch
 
-        return torch.tensor(batch).contiguous(memory_format=self._layout())
+        return torch.from_numpy(batch).contiguous(memory_format=self._layout())
 
     def _layout(self) -> Any:
         import torch
@@ -95,15 +108,42 @@ class PyTorch(EngineCase):
         import torch
 
         model = self._model(self.weights())
-        batch = self._tensor(noise(self.card, 0, self.batch_size))
+        batch = noise(self.card, 0, self.batch_size)
         labels = torch.tensor(np.arange(self.batch_size) % len(self.card.class_table))
         optimizer = torch.optim.SGD(model.parameters(), 1e-4, 0.9, weight_decay=1e-4)
 
         def train() -> float:
             optimizer.zero_grad()
-            loss = torch.nn.functional.cross_entropy(model(batch), labels, label_smoothing=0.1)
+            loss = torch.nn.functional.cross_entropy(model(self._tensor(batch)), labels, label_smoothing=0.1)
             loss.backward()
             optimizer.step()
             return float(loss.detach())
 
         return Workload(train, self.batch_size)
+
+
+def _frozen(model: Any, example: Any) -> Any:
+    import torch
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*torch.jit.*deprecated")
+        frozen = torch.jit.optimize_for_inference(torch.jit.freeze(torch.jit.trace(model, example)))
+    for _ in range(2):  # TorchScript profiles its first calls, and optimises after them
+        frozen(example)
+    return frozen
+
+
+def _compiled(model: Any, example: Any) -> Any:
+    # A worker's temporary folder goes with it, and each process of a row would compile anew.
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache_folder() / "torch-compile")
+    import torch
+    from torch._inductor import config
+
+    config.freezing = True
+    config.compile_threads = 1  # no pool of processes, which would linger beside the timing
+    try:
+        compiled = torch.compile(model, dynamic=False)
+        compiled(example)
+    except RuntimeError as error:  # above all for want of a C++ compiler
+        raise CannotRunError(f"torch.compile fails here ({summary(error)})") from None
+    return compiled

@@ -1,51 +1,65 @@
 """The table of `zoo bench peers`: each of our default paths, its peers, and the speed that it aims at."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from checkpoints.card import DEFAULT_CARD, Card, load_card
-from serving.cpu import SWITCH
 from zoo.bench.host_loaders import HOST_LOADERS
 from zoo.bench.inputs import input_files
-from zoo.bench.peers.engines import MatrixProduct, OnnxRuntime, OpenVino, PaddleVision, TemporalShift
+from zoo.bench.peers.engines import ONNX_PACKAGES, MatrixProduct, OnnxRuntime, OpenVino, PaddleVision
+from zoo.bench.peers.optimisations import optimisation_rows
+from zoo.bench.peers.programs import Programs
 from zoo.bench.peers.pytorch import PyTorch
 from zoo.bench.peers.readers import Frames
+from zoo.bench.peers.reference import ReferenceBatch
+from zoo.bench.peers.row import OURS, PeerRow, PlannedRow
 from zoo.bench.peers.tiny import TinyLoading, tiny_card
-from zoo.bench.workloads import Case, Inference, Loading, Serving, TrainingStep
+from zoo.bench.peers.tuned import tsm_weights, tuned_resnet_rows, tuned_tsm_row
+from zoo.bench.workloads import Inference, Loading, Serving, TrainingStep
 from zoo.core.agreement import TOLERANCE
+from zoo.models.sources import source_of
 
 RESNET50_GFLOP = 8.18  # 4.09 G multiply-adds at 224 pixels, by direct convolution
 _BATCH = 8
-# Loaders that resample or round the crop differently agree on a picture only to a few grey levels.
+# DALI's plain pipeline rounds the crop differently, and so agrees on a picture only to a few grey levels.
 _PICTURE_TOLERANCE = 0.15
+# About half a grey level. On photos DALI is off by 0.003, another filter by over 0.02, and no antialiasing by 0.05.
+_RECIPE_TOLERANCE = 0.01
+# Those of the host loaders' libraries that antialias, at their best.
+_HOST_LIBRARIES = ("pillow-region", "opencv-torch")
 _FRAME_TOLERANCE = 0.02
 _LOSS_TOLERANCE = 1e-3
 
 
-@dataclass(frozen=True, kw_only=True)
-class PeerRow:
-    name: str
-    target: float | None
-    """How many times as fast as the peer ours should be."""
-    ours: Case
-    peers: Mapping[str, Case]
-    """The fastest of them is the one that counts."""
-    tolerance: float | None
-    """For outputs of size 1, and more for larger ones. None where the two do different work."""
-    pictures: bool = False
-    """Whether the outputs are pictures, which are compared by their mean difference."""
-    needs: tuple[str, ...] = ()
-    """The packages that the peers import."""
-    peer_variables: Mapping[str, str] = field(default_factory=dict)
-    peer_items_per_item: float = 1
-    """For a peer that counts in another unit."""
+@dataclass(frozen=True)
+class Inputs:
+    """What the user gave. docs/peers.md says what each is for."""
+
+    images: Path | None = None
+    clips: Path | None = None
+    labelled: Sequence[Path] = ()
+    calibration: Path | None = None
+    calibration_clips: Path | None = None
 
 
-def every_row(images: Path | None, clips: Path | None) -> list[PeerRow]:
+def every_row(inputs: Inputs, resources: ExitStack) -> list[PeerRow | PlannedRow]:
+    """The programs that the rows write last as long as `resources`."""
     resnet = load_card(DEFAULT_CARD)
     tsm = load_card("tsm.k400_fluid")
-    return image_rows(resnet, images) + video_rows(tsm, clips) + resnet_rows(resnet, images) + tiny_rows()
+    resnet_programs = Programs(resnet, source_of(resnet).load_weights, resources)
+    tsm_programs = Programs(tsm, partial(tsm_weights, tsm, resnet), resources)
+    return [
+        *tuned_resnet_rows(resnet_programs, _BATCH, inputs.labelled, inputs.calibration),
+        tuned_tsm_row(tsm_programs, inputs.clips, inputs.calibration_clips),
+        *resnet_rows(resnet_programs, inputs.images),
+        *image_rows(resnet, inputs.images),
+        *video_rows(tsm, inputs.clips),
+        *optimisation_rows(resnet, tsm, _BATCH),
+        *tiny_rows(),
+    ]
 
 
 def image_rows(resnet: Card, images: Path | None) -> list[PeerRow]:
@@ -60,14 +74,7 @@ def image_rows(resnet: Card, images: Path | None) -> list[PeerRow]:
             tolerance=_PICTURE_TOLERANCE,
             pictures=True,
         ),
-        PeerRow(
-            name="image evaluation, against host loaders",
-            target=1.7,
-            ours=evaluation,
-            peers={name: replace(evaluation, loader=name) for name in HOST_LOADERS},
-            tolerance=_PICTURE_TOLERANCE,
-            pictures=True,
-        ),
+        against_host_loaders("image evaluation, against host loaders", evaluation),
         PeerRow(
             name="image training, against DALI",
             target=1.0,
@@ -75,15 +82,25 @@ def image_rows(resnet: Card, images: Path | None) -> list[PeerRow]:
             peers={"plain pipeline": replace(training, loader="plain")},
             tolerance=None,  # each draws its own crops
         ),
-        PeerRow(
-            name="image training",
-            target=1.7,
-            ours=training,
-            peers={name: replace(training, loader=name) for name in HOST_LOADERS},
-            tolerance=_PICTURE_TOLERANCE,
-            pictures=True,
-        ),
+        against_host_loaders("image training", training),
     ]
+
+
+def against_host_loaders(name: str, ours: Loading) -> PeerRow:
+    libraries = {loader: library for loader, (library, _) in HOST_LOADERS.items() if library in _HOST_LIBRARIES}
+    references = {
+        loader: ReferenceBatch(ours, whole_pixels=ours.training and library == "opencv-torch")
+        for loader, library in libraries.items()
+    }
+    return PeerRow(
+        name=name,
+        target=1.3,
+        ours=ours,
+        peers={loader: replace(ours, loader=loader) for loader in libraries},
+        tolerance=_RECIPE_TOLERANCE,
+        pictures=True,
+        references={OURS: ReferenceBatch(ours), **references},
+    )
 
 
 def tiny_rows() -> list[PeerRow]:
@@ -129,47 +146,47 @@ def video_rows(tsm: Card, clips: Path | None) -> list[PeerRow]:
             pictures=True,
             needs=("decord",),
         ),
-        *(
-            PeerRow(
-                name=f"TSM inference, batch {batch_size}",
-                target=1.5,
-                ours=Inference(tsm, batch_size),
-                peers={"temporal_shift": TemporalShift(tsm, batch_size)},
-                tolerance=TOLERANCE,
-            )
-            for batch_size in (1, 4)
-        ),
     ]
 
 
-def resnet_rows(resnet: Card, images: Path | None) -> list[PeerRow]:
+def against_engines(programs: Programs, batch_size: int, name: str) -> PeerRow:
+    card = programs.card
+    return PeerRow(
+        name=name,
+        target=1.0,
+        ours=Inference(card, batch_size, real_weights=True),
+        peers={
+            "OpenVINO": OpenVino(card, batch_size, programs.onnx),
+            "ONNX Runtime": OnnxRuntime(card, batch_size, programs.onnx),
+        },
+        tolerance=TOLERANCE,
+    )
+
+
+def resnet_rows(programs: Programs, images: Path | None) -> list[PeerRow | PlannedRow]:
+    resnet = programs.card
     inference = Inference(resnet, _BATCH, real_weights=True)
     training = TrainingStep(resnet, _BATCH, real_weights=True)
     photos = tuple(input_files(video=False, data=images)[:48])
-
-    def pytorch(training: bool) -> dict[str, Case]:
-        plain = PyTorch(resnet, _BATCH, real_weights=True, training=training)
-        return {"PyTorch": plain, "PyTorch channels_last": replace(plain, channels_last=True)}
-
+    pytorch = partial(PyTorch, resnet, _BATCH, real_weights=True)
     return [
-        PeerRow(
-            name="ResNet50 inference, against PyTorch",
-            target=1.4,
-            ours=inference,
-            peers=pytorch(training=False),
-            tolerance=TOLERANCE,
-            needs=("torch",),
+        PlannedRow(
+            name="ResNet50 inference, against engines",
+            prepare=partial(against_engines, programs, _BATCH),
+            needs=(*ONNX_PACKAGES, "onnxruntime", "openvino"),
         ),
         PeerRow(
-            name="ResNet50 inference, against engines",
-            target=1.0,
+            name="ResNet50 inference, against PyTorch",
+            target=1.1,
             ours=inference,
             peers={
-                "OpenVINO": OpenVino(resnet, _BATCH, real_weights=True),
-                "ONNX Runtime": OnnxRuntime(resnet, _BATCH, real_weights=True),
+                "PyTorch frozen": pytorch(),
+                "PyTorch frozen, channels_last": pytorch(channels_last=True),
+                # The compiler lays its convolutions out channels last whichever it is given.
+                "PyTorch compiled, channels_last": pytorch(channels_last=True, fusion="compiled"),
             },
             tolerance=TOLERANCE,
-            needs=("onnx", "onnxruntime", "openvino"),
+            needs=("torch",),
         ),
         PeerRow(
             name="ResNet50 through Triton, JPEG in",
@@ -180,17 +197,19 @@ def resnet_rows(resnet: Card, images: Path | None) -> list[PeerRow]:
         ),
         PeerRow(
             name="ResNet50 training, against Paddle",
-            target=1.5,
+            target=None,
             ours=training,
             peers={"paddle.vision": PaddleVision(resnet, _BATCH, real_weights=True)},
             tolerance=_LOSS_TOLERANCE,
-            peer_variables={SWITCH: "0"},
         ),
         PeerRow(
             name="ResNet50 training, against PyTorch",
             target=1.0,
             ours=training,
-            peers=pytorch(training=True),
+            peers={
+                "PyTorch": pytorch(training=True),
+                "PyTorch channels_last": pytorch(training=True, channels_last=True),
+            },
             tolerance=_LOSS_TOLERANCE,
             needs=("torch",),
         ),
