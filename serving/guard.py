@@ -1,6 +1,7 @@
 """A predictor that does not trust oneDNN, which may raise, crash or be wrong, and may do so at only some sizes."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -20,12 +21,13 @@ TOLERANCE = 1e-3
 COMPARED_SIZES = 8
 """So many sizes of a row have their first answer compared. A model with open sizes would pay for it without end."""
 _MOST_SIZES = 100_000
+_WITHOUT_ORT = "the cure is to remove the ort accelerator"
 
 Shapes = tuple[tuple[int, ...], ...]
 
 
 class OneDnnError(ServingError):
-    """oneDNN was asked for outright, and fails where plain Paddle does not."""
+    """oneDNN, or ONNX Runtime in its place, was asked for outright, and fails where plain Paddle does not."""
 
 
 class GuardedPredictor:
@@ -33,6 +35,9 @@ class GuardedPredictor:
 
     If it fails where plain Paddle works, plain Paddle takes over for good. Where the options ask for oneDNN outright,
     by name or by a lower precision, that is a `OneDnnError` instead. Other devices are not guarded.
+
+    ONNX Runtime is always asked for outright. Its answers are compared too, since a conversion may be wrong, but it
+    meets new sizes in this process.
 
     Args:
         warn: Hears that oneDNN was turned off, or that it is kept though its answers differ.
@@ -45,6 +50,7 @@ class GuardedPredictor:
         self.device = device
         self.survives_crashes = device == CPU
         """Whether it can fork. A GPU's context cannot be copied."""
+        options = replace(options, ort=options.ort and device.is_cpu)  # a configuration may have instances of both
         self._files = files
         self._options = options
         self._warn = warn
@@ -59,9 +65,14 @@ class GuardedPredictor:
             self._load_both()
         else:
             self._chosen = Predictor(files, device, options)
+        if options.ort:
+            with suppress(ServingError):  # then there is no second opinion
+                self._plain = Predictor(files, CPU, replace(options, ort=False, onednn=False))
 
     def run(self, inputs: Sequence[Value], risky: bool = False) -> list[Value]:
         """`risky` says that the values themselves may crash Paddle, whatever their size."""
+        if self._options.ort:
+            return self._run_ort(inputs, risky)
         size = _size_of(inputs)
         if not self._on_trial:
             if risky and self.survives_crashes:
@@ -92,6 +103,16 @@ class GuardedPredictor:
         """Have the next answer that is tried in a fork compared with plain Paddle's, whatever its size."""
         self._compared.clear()
 
+    def _run_ort(self, inputs: Sequence[Value], risky: bool) -> list[Value]:
+        try:
+            outputs = in_a_fork(lambda: self._chosen.run(inputs)) if risky else self._chosen.run(inputs)
+        except Exception as error:
+            if self._plain_answer(inputs) is None:  # the input is at fault
+                raise
+            cause = "it crashed" if isinstance(error, CrashError) else summary(error)
+            raise OneDnnError(f"ONNX Runtime fails on {_described(inputs)} ({cause}); {_WITHOUT_ORT}") from None
+        return self._compared_with_plain(inputs, outputs)
+
     def _load_both(self) -> None:
         files, options = self._files, self._options
         files.verify()
@@ -120,7 +141,7 @@ class GuardedPredictor:
             return None
 
     def _compared_with_plain(self, inputs: Sequence[Value], outputs: list[Value]) -> list[Value]:
-        """The outputs to give: oneDNN's, unless they prove wrong."""
+        """The outputs to give: the accelerator's, unless they prove wrong."""
         row_size = tuple(tuple(value.array.shape[1:]) for value in inputs)
         if not self._compares or row_size in self._compared or len(self._compared) >= COMPARED_SIZES:
             return outputs
@@ -131,6 +152,10 @@ class GuardedPredictor:
         if expected is None or _agree(outputs, expected):
             return outputs
         fault = f"the answer for {_described(inputs)} differs from plain Paddle's"
+        if self._options.ort:
+            self._compares = False
+            self._warn(f"ONNX Runtime stays on, as its accelerator asks, but {fault}; {_WITHOUT_ORT}")
+            return outputs
         if self._demand():
             self._compares = False
             self._warn(f"oneDNN stays on, as {self._demand()} asks, but {fault}; {self._switch} turns it off")

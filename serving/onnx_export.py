@@ -1,21 +1,32 @@
-"""An exported program as an ONNX model, by paddle2onnx."""
+"""An exported program as an ONNX model, by paddle2onnx.
 
+paddle2onnx prints, and aborts on what it cannot convert. So it runs in a fork, on a copy of the export.
+"""
+
+import json
 import os
 import re
 import tempfile
+from bisect import bisect_left
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
 from serving.errors import ServingError, summary
 from serving.forks import CrashError, in_a_fork
+from serving.heartbeat import made_progress
+from serving.onnx_input import PARAMETERS, PROGRAM, kind_of, operators_of, write_copy
 from serving.paddle_import import import_paddle
 from serving.programs import ProgramFiles, reads_pir
 
 PACKAGES = ("paddle2onnx", "onnx", "onnxruntime")
 OPSET = 17
 """paddle2onnx takes a later one if an operator needs it."""
+_LOG = "log"
+_OVERFLOW = "overflow"
+"""Gets the weights of a model that is too large for one protocol buffer."""
+_UNSUPPORTED = "Due to the unsupported operators"
 
 
 def lacking_packages() -> list[str]:
@@ -23,42 +34,47 @@ def lacking_packages() -> list[str]:
     return [name for name in PACKAGES if find_spec(name) is None]
 
 
-def to_onnx(files: ProgramFiles) -> bytes:
-    """The serialised model. Its inputs and outputs are in the program's order, under paddle2onnx's own names.
-
-    paddle2onnx prints, aborts on what it cannot convert and changes Paddle's global state, so it runs in a fork.
-    """
-    _require_converter()
-    files.verify()
-    with tempfile.TemporaryDirectory(prefix="paddle-zoo-onnx-") as scratch:
-        log = Path(scratch, "log")
-        try:
-            model = in_a_fork(lambda: _convert(files, Path(scratch), log))
-        except Exception as error:  # Paddle maps its C++ errors to many built-in types
-            failure = str(error).replace("Paddle", "it") if isinstance(error, CrashError) else summary(error)
-        else:
-            if model:
-                return model
-            failure = "it gave no model"
-        printed = log.read_text(errors="replace") if log.exists() else ""
-    raise ServingError(f"paddle2onnx cannot convert {files.path}: {_cause(printed) or failure}")
-
-
-def _require_converter() -> None:
+def obstacle() -> str | None:
+    """Why no program can be converted and run here."""
     if not reads_pir():
-        raise ServingError(f"ort needs Paddle 3, as paddle2onnx does, and this is {import_paddle().__version__}")
+        return f"the ort accelerator needs Paddle 3, as paddle2onnx does, and this is {import_paddle().__version__}"
     if lacking := lacking_packages():
-        raise ServingError(
-            f"ort needs {', '.join(lacking)}: install paddle-zoo with its `ort` extra, as in: pip install '.[ort]'"
+        return (
+            f"the ort accelerator needs {', '.join(lacking)}: "
+            "install paddle-zoo with its `ort` extra, as in: pip install '.[ort]'"
         )
+    return None
 
 
-def _convert(files: ProgramFiles, scratch: Path, log: Path) -> bytes:
-    with _printing_to(log):
+def to_onnx(files: ProgramFiles) -> bytes:
+    """The serialised model, with the tensor names of `serving.onnx_input`."""
+    if reason := obstacle():
+        raise ServingError(reason)
+    files.verify()
+    with tempfile.TemporaryDirectory(prefix="zoo-onnx-") as scratch:
+        folder = Path(scratch)
+        try:
+            in_a_fork(lambda: write_copy(files, folder))
+            model = in_a_fork(lambda: _convert(folder / PROGRAM))
+        except Exception as error:  # Paddle maps its C++ errors to many built-in types
+            raise ServingError(f"paddle2onnx cannot convert {files.path}: {_cause(folder, error)}") from None
+    made_progress()
+    return model
+
+
+def _convert(program: Path) -> bytes:
+    folder = program.parent
+    with _printing_to(folder / _LOG):
         import paddle2onnx
 
-        # Given a file to save to, it would call Polygraphy and have that install packages.
-        model: bytes = paddle2onnx.export(str(files.path), str(files.parameters or ""), None, OPSET)
+        # Given a file to save to, it would call Polygraphy and let that install packages.
+        model: bytes = paddle2onnx.export(
+            str(program), str(folder / PARAMETERS), None, OPSET, external_file=str(folder / _OVERFLOW)
+        )
+    if (folder / _OVERFLOW).exists():
+        raise ServingError("it is larger than 2 GiB, the limit of an ONNX model")
+    if not model:
+        raise ServingError("it gave no model")
     return model
 
 
@@ -67,16 +83,42 @@ def _printing_to(log: Path) -> Iterator[None]:
     """Also what C++ prints."""
     originals = {number: os.dup(number) for number in (1, 2)}
     try:
-        with log.open("wb") as file:
+        with log.open("w") as file, redirect_stdout(file), redirect_stderr(file):
             for number in originals:
                 os.dup2(file.fileno(), number)
-        yield
+            yield
     finally:
         for number, original in originals.items():
             os.dup2(original, number)
             os.close(original)
 
 
-def _cause(printed: str) -> str:
-    errors = re.findall(r"\[ERROR\](?:\[[^]]*\])*\s*(.+)", printed)
-    return errors[0][:300] if errors else ""
+def _printed(folder: Path) -> str:
+    return (folder / _LOG).read_text(errors="replace") if (folder / _LOG).exists() else ""
+
+
+def _cause(folder: Path, error: Exception) -> str:
+    printed = _printed(folder)
+    if errors := re.findall(r"\[ERROR\]\s*(?:\[Paddle2ONNX\])?\s*(.+)", printed):
+        if _UNSUPPORTED in errors[0]:
+            return f"it does not support the operator {_first_unsupported(folder)}"
+        return str(errors[0][:300])
+    if isinstance(error, CrashError):
+        return str(error).replace("Paddle", "it")
+    return str(error) if isinstance(error, ServingError) else summary(error)
+
+
+def _first_unsupported(folder: Path) -> str:
+    """paddle2onnx does not say which it is. It ends the shortest beginning of the program that is refused."""
+    document = json.loads((folder / PROGRAM).read_bytes())
+    operators = list(operators_of(document))
+    beginning = folder / "beginning.json"
+
+    def is_refused(last: int) -> bool:
+        operators_of(document)[:] = operators[: last + 1]
+        beginning.write_text(json.dumps(document))
+        with suppress(Exception):  # without outputs it may fail in other ways too
+            in_a_fork(lambda: bool(_convert(beginning)))
+        return _UNSUPPORTED in _printed(folder)
+
+    return kind_of(operators[bisect_left(range(len(operators) - 1), True, key=is_refused)])

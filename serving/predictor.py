@@ -16,6 +16,7 @@ from serving.cpu import keep_freed_memory
 from serving.devices import CPU, Device, core_count
 from serving.errors import ServingError, summary
 from serving.lod import Lod, Value
+from serving.onnx_runtime import OnnxSession, is_left_to_paddle
 from serving.options import Options, TensorRT
 from serving.paddle_import import import_paddle
 from serving.programs import ProgramFiles, find_program, reads_pir
@@ -36,6 +37,13 @@ class Predictor:
         self._paddle = import_paddle()
         self._device = device
         files = find_program(export, pir=reads_pir()) if isinstance(export, Path) else export
+        self._files = files
+        self._onnx: OnnxSession | None = None
+        if options.ort and not is_left_to_paddle():
+            if options.tensorrt and device.is_cpu:
+                _require_tensorrt(files, device, options.tensorrt)
+            self._onnx = OnnxSession(files, device, options)
+            return
         files.verify()
         self._by_tensor = any(s.dtype in _WITHOUT_HANDLES for s in (*files.program.inputs, *files.program.outputs))
         if self._by_tensor and not reads_pir():
@@ -44,7 +52,6 @@ class Predictor:
         if options.tensorrt:
             _require_tensorrt(files, device, options.tensorrt)
         self._predictor, self._inputs = _create(config, files)
-        self._files = files
         self._shared: list[Any] = []
         """The tensors at which the input handles point. A handle does not keep its memory alive."""
         self._holds_lod = False
@@ -67,7 +74,9 @@ class Predictor:
         """As a call, with the offsets of inputs and outputs that are made of sequences."""
         arrays = [value.array for value in inputs]
         lods = [value.lod for value in inputs]
-        if self._files.scores or self._by_tensor:
+        if self._onnx and any(lods):
+            raise ValueError("offsets cannot be given to the ort accelerator")
+        if self._onnx or self._files.scores or self._by_tensor:
             if any(lods):
                 raise ValueError("offsets cannot be given to a classifier, or beside int16 or bfloat16 tensors")
             return [Value(array) for array in self(arrays)]
@@ -76,6 +85,8 @@ class Predictor:
         return [Value(array, tuple(map(tuple, handle.lod()))) for array, handle in zip(outputs, handles, strict=True)]
 
     def _run(self, inputs: Sequence[Any], lods: Sequence[Lod] = ()) -> list[Array]:
+        if self._onnx:
+            return self._onnx(inputs)
         predictor = self._predictor
         if self._by_tensor:
             tensors = [self._as_tensor(each) for each in inputs]

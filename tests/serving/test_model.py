@@ -75,17 +75,6 @@ def test_what_cannot_be_honoured_is_named_at_load(config, message):
         load(write_double(M, config))
 
 
-def test_ort_runs_or_is_refused_by_name(paddle):
-    probe = paddle.inference.Config()
-    probe.enable_onnxruntime()
-    folder = write_double(M, optimization(accelerator("cpu", "ort")))
-    if probe.onnxruntime_enabled():
-        assert load(folder).outputs
-    else:
-        with pytest.raises(ZooError, match="ort accelerator needs"):
-            load(folder)
-
-
 def test_keys_that_the_official_backend_ignored_get_a_warning():
     model = load(write_double(M, optimization(accelerator("cpu", "mkldnn", cpu_threads=2, capacity=3, use_int8=1))))
     assert model.warnings == ["the CPU accelerator's parameter use_int8 has no effect"]
