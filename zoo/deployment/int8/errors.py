@@ -1,0 +1,59 @@
+"""How far a program's outputs in INT8 lie from those in float32, by running it as it would be served."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from checkpoints.checkpoint import Array
+from serving.forks import in_a_fork
+from serving.options import Options
+from serving.predictor import Predictor
+
+Outputs = list[Array]
+"""Those of one batch."""
+
+
+class Yardstick:
+    """Plain Paddle's float32 outputs on some batches.
+
+    Of a classifier only the logits count, less each row's mean, which changes no answer.
+    """
+
+    def __init__(self, export: Path, batches: Sequence[Array], is_classifier: bool) -> None:
+        self._batches = batches
+        self._is_classifier = is_classifier
+        self._expected = self._run(export, Options(onednn=False), len(batches))
+
+    def error(self, export: Path, share: float = 1) -> float:
+        """On that share of the batches. It is infinite for a program on which oneDNN fails or crashes."""
+        count = math.ceil(share * len(self._batches))
+        try:
+            outputs = in_a_fork(lambda: self._run(export, Options(precision="int8"), count))
+        except Exception:  # Paddle maps its C++ errors to many built-in types
+            return math.inf
+        return relative_error(outputs, self._expected[:count])
+
+    def _run(self, export: Path, options: Options, count: int) -> list[Outputs]:
+        predictor = Predictor(export, options=options)
+        outputs = [predictor([batch]) for batch in self._batches[:count]]
+        if self._is_classifier:
+            return [[logits - logits.mean(axis=1, keepdims=True)] for logits, *_ in outputs]
+        return outputs
+
+
+def relative_error(outputs: Sequence[Outputs], expected: Sequence[Outputs]) -> float:
+    """The root mean square of the differences over the standard deviation, for the output where that is largest."""
+    errors = []
+    for ours, theirs in zip(_by_output(outputs), _by_output(expected), strict=True):
+        if ours.shape != theirs.shape or not np.isfinite(ours).all():
+            return math.inf
+        if not np.array_equal(ours, theirs):
+            spread = theirs.std() or np.abs(theirs).max() or 1
+            errors.append(float(np.sqrt(np.mean((ours - theirs) ** 2)) / spread))
+    return max(errors, default=0)
+
+
+def _by_output(batches: Sequence[Outputs]) -> list[Array]:
+    return [np.concatenate(parts, axis=None, dtype=np.float64) for parts in zip(*batches, strict=True)]
