@@ -14,7 +14,7 @@ _WAITING = ("nv_inference_pending_request_count", "Instantaneous number of pendi
 
 
 def shared_metric(name: str, description: str, kind: str, labels: Mapping[str, str]) -> Any:
-    """The series of that name and those labels, made if it is new. None under --allow-metrics=false.
+    """The series of that name and those labels, made if it is new. None if Triton was built without metrics.
 
     It is never freed. Triton would delete the series under all else that uses it: other instances, the model that
     a reload puts in this one's place, and Triton itself.
@@ -44,8 +44,8 @@ class Queue:
         self._waiting = shared_metric(*_WAITING, "GAUGE", model_labels(args) | tags) if self._limit else None
         if self._limit and self._waiting is None:
             triton.Logger.log_warn(
-                f"paddle backend, {args['model_name']}: its queue has no limit, since {PARAMETER} needs Triton's "
-                "metrics; max_queue_size does not"
+                f"paddle backend, {args['model_name']}: its queue has no limit, since {PARAMETER} needs a Triton "
+                "built with metrics; max_queue_size does not"
             )
 
     def overload(self) -> str | None:
