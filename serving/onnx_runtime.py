@@ -106,7 +106,7 @@ def _require_support(files: ProgramFiles, device: Device, options: Options) -> N
 
 def _as_array(array_or_tensor: Any) -> Array:
     array = array_or_tensor.numpy() if hasattr(array_or_tensor, "numpy") else array_or_tensor
-    return np.require(array, requirements="C")
+    return np.asarray(array, order="C")
 
 
 def _with_declared_rank(array: Array, spec: Spec) -> Array:

@@ -7,6 +7,8 @@ FROM nvcr.io/nvidia/tritonserver:${TRITON}-py3
 ARG PADDLE=paddlepaddle==3.3.1
 ARG PADDLE_INDEX=
 ARG DALI=nvidia-dali-cuda130==2.4.0
+# For the ort accelerator: EXTRAS=ensemble,ort
+ARG EXTRAS=ensemble
 
 # The image puts the DALI of Triton's own dali backend here, where it would hide the packages installed below.
 ENV PYTHONPATH=""
@@ -17,7 +19,7 @@ COPY checkpoints /src/checkpoints
 COPY serving /src/serving
 COPY zoo /src/zoo
 RUN PIP_EXTRA_INDEX_URL="${PADDLE_INDEX}" \
-    /src/serving/deploy/install.sh /opt/tritonserver/backends "/src[ensemble]" "${PADDLE}" "${DALI}"
+    /src/serving/deploy/install.sh /opt/tritonserver/backends "/src[${EXTRAS}]" "${PADDLE}" "${DALI}"
 
 USER 1000
 ENV HOME=/tmp

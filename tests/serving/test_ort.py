@@ -101,6 +101,17 @@ def test_attributes_that_paddle_keeps_as_doubles_are_honoured(paddle):
 
 
 @needs_ort
+def test_operators_inside_control_flow_are_honoured(paddle):
+    def function(x):
+        leaky_relu = paddle.nn.functional.leaky_relu
+        return [paddle.static.nn.cond(x.sum() > 0, lambda: leaky_relu(x, 0.3), lambda: leaky_relu(x, 0.6))]
+
+    predictor = Predictor(write_model(M, function, {"x": ROWS}) / "1", CPU, ORT)
+    assert_same(predictor([np.float32([[5, 1, -1, 0]])]), [np.float32([[5, 1, -0.3, 0]])])
+    assert_same(predictor([np.float32([[-5, 1, -1, 0]])]), [np.float32([[-3, 1, -0.6, 0]])])
+
+
+@needs_ort
 @pytest.mark.parametrize(
     ("function", "arguments", "cause"),
     [
@@ -235,6 +246,7 @@ def test_it_serves_in_triton(tiny):
     source_of(tiny).write_export(source_of(tiny).load_weights(), folder / "1")
     (folder / "config.pbtxt").write_text(CONFIG + "instance_group { count: 2 kind: KIND_CPU }")
     pictures = noise(3, 3, 32, 32)
-    with zoo.serve(repository=folder.parent) as server:
+    with zoo.serve(repository=folder.parent, log=Path("log")) as server:
         outputs = infer(server.endpoints.url("http"), "net", pictures)
+    assert "stalled" not in Path("log").read_text()
     assert_same(outputs, Predictor(folder / "1", CPU, PLAIN)([pictures]))
