@@ -159,7 +159,9 @@ def peers(
     calibration_clips: Annotated[
         Path | None, Option(help="Other clips, to calibrate INT8.", show_default="some held out of --clips")
     ] = None,
-    select: Annotated[list[str] | None, Option(help="Only the rows whose name holds this text. Repeatable.")] = None,
+    select: Annotated[
+        str | None, Option(help="Only the rows whose name holds this text, or one of 'this|that'.")
+    ] = None,
     budget: Annotated[float, Option(help="Seconds of timing for each row.", min=0)] = 20,
     out: options.Out = None,
     junit: options.Junit = None,

@@ -79,7 +79,7 @@ def bench_peers(
     labelled: str | Path | Sequence[str | Path] = (),
     calibration: str | Path | None = None,
     calibration_clips: str | Path | None = None,
-    select: str | Sequence[str] | None = None,
+    select: str | None = None,
     budget: float = 20,
     out: str | Path | None = None,
     progress: Progress = silent,
@@ -93,7 +93,7 @@ def bench_peers(
             Without any, those rows are left out.
         calibration: Other photos, to calibrate INT8. By default some of the labelled ones are held out.
         calibration_clips: The same for TSM and `clips`.
-        select: Only the rows whose name holds this text, or one of these.
+        select: Only the rows whose name holds this text, or one of several with "|" between them.
         budget: Seconds of timing for each row.
         out: The run folder. By default a new one under runs/.
         progress: Hears of each row.
@@ -140,8 +140,8 @@ def _check(inputs: Inputs) -> None:
             raise ZooError(f"{path} does not exist")
 
 
-def _selected(rows: list[Row], select: str | Sequence[str] | None) -> list[Row]:
-    texts = [select] if isinstance(select, str) else select or [""]
+def _selected(rows: list[Row], select: str | None) -> list[Row]:
+    texts = (select or "").split("|")
     for text in texts:
         if not any(text.lower() in row.name.lower() for row in rows):
             raise ZooError(f"no row's name holds {text!r}; there are: {'; '.join(row.name for row in rows)}")

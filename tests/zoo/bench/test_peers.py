@@ -14,7 +14,7 @@ import zoo
 from checkpoints.recipe import Recipe
 from serving.cpu import SWITCH
 from serving.devices import CPU
-from tests.zoo.bench.probes import KeepsFreedMemory
+from tests.zoo.bench.probes import Constant, KeepsFreedMemory
 from zoo.bench.peers.comparison import PeerComparison, against_target, compare_row
 from zoo.bench.peers.engines import OnnxRuntime, OpenVino, TemporalShift
 from zoo.bench.peers.programs import Programs
@@ -29,7 +29,7 @@ from zoo.jobs.bench_peers import Peers
 from zoo.jobs.timed_validation import validation_row
 from zoo.models.sources import source_of
 from zoo.runtime.session import usual_batch_size
-from zoo.runtime.workers import PACKAGES_ROOT
+from zoo.runtime.workers import PACKAGES_ROOT, WorkerError
 
 ROWS_OF_RELEASES = [
     "image evaluation, against DALI",
@@ -122,33 +122,42 @@ def test_a_target_is_judged_by_the_whole_interval(low, high, target, status):
     assert against_target(low, high, target) == status
 
 
+@pytest.fixture
+def probes_in_workers(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(PACKAGES_ROOT), prepend=os.pathsep)
+
+
 @pytest.mark.slow
-def test_a_peer_that_disagrees_is_called_wrong_and_one_that_cannot_run_is_left_out(tiny, monkeypatch):
-    monkeypatch.setenv("CXX", str(Path("no-compiler").absolute()))
-    ours = Inference(tiny)
-    peers = {"compiled": PyTorch(tiny, fusion="compiled"), "other": replace(ours, real_weights=True)}
-    found = compare_row(PeerRow(name="x", target=1e-3, ours=ours, peers=peers, tolerance=1e-4), 0)
+def test_a_peer_that_disagrees_is_called_wrong_and_one_that_cannot_run_is_left_out(probes_in_workers):
+    peers = {"absent": Constant(None), "other": Constant(0.5)}
+    row = PeerRow(name="x", target=1e-9, ours=Constant(1), peers=peers, tolerance=1e-4)
+    found = compare_row(row, 0)
     assert (found.status, found.peer) == ("wrong", "other")
-    left_out, wrong = found.notes
-    assert left_out.startswith("compiled is left out: torch.compile fails here")
-    assert wrong.startswith("x: other is off by")
+    assert found.notes == ("absent is left out: it has no value", "x: other is off by 0.5, and the tolerance is 0.0001")
+    with pytest.raises(zoo.ZooError, match="it has no value"):
+        compare_row(replace(row, peers={"absent": Constant(None), "too": Constant(None)}), 0)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("reference_trains", "status"), [(False, "met"), (True, "wrong")])
-def test_with_a_reference_it_is_not_enough_that_the_sides_agree(tiny, photos, reference_trains, status):
-    ours = Loading(tiny, loader="pillow", batch_size=2, data=photos)
-    reference = ReferenceBatch(replace(ours, training=reference_trains))
-    row = PeerRow(name="x", target=1e-6, ours=ours, peers={"same": ours}, tolerance=1e-4)
-    assert compare_row(replace(row, references={OURS: reference, "same": reference}), 0).status == status
+@pytest.mark.parametrize(("reference", "status"), [(1, "met"), (0.5, "wrong")])
+def test_with_a_reference_it_is_not_enough_that_the_sides_agree(probes_in_workers, reference, status):
+    row = PeerRow(name="x", target=1e-30, ours=Constant(1), peers={"same": Constant(1)}, tolerance=1e-4)
+    references = dict.fromkeys((OURS, "same"), Constant(reference))
+    assert compare_row(replace(row, references=references), 0).status == status
+
+
+@pytest.mark.slow
+def test_without_a_compiler_compiled_pytorch_is_refused(tiny):
+    with ExitStack() as resources, pytest.raises(WorkerError, match=r"torch\.compile fails here") as caught:
+        start_peer(PyTorch(tiny, fusion="compiled"), resources, {"CXX": str(Path("no-compiler").absolute())})
+    assert caught.value.kind == "refused"
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("switch", "is_kept"), [("1", True), ("0", False)])
-def test_a_peer_keeps_freed_memory_as_we_do(monkeypatch, switch, is_kept):
+def test_a_peer_keeps_freed_memory_as_we_do(probes_in_workers, monkeypatch, switch, is_kept):
     for name in [name for name in os.environ if name.startswith("MALLOC_")]:
         monkeypatch.delenv(name)
-    monkeypatch.setenv("PYTHONPATH", str(PACKAGES_ROOT), prepend=os.pathsep)
     with ExitStack() as resources:
         assert start_peer(KeepsFreedMemory(), resources, {SWITCH: switch}).output == is_kept
 

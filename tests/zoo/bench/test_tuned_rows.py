@@ -71,7 +71,7 @@ def test_unusable_samples_are_named(tiny, tiny_tsm, photos):
     [
         ({"select": "ResNet50 tuned"}, "is left out: pass labelled ImageNet photos, as in --labelled"),
         ({"select": "TSM tuned"}, "is left out: pass real clips"),
-        ({"select": ["TSM", "nothing"]}, "no row's name holds 'nothing'"),
+        ({"select": "TSM|nothing"}, "no row's name holds 'nothing'"),
         ({"calibration": "."}, "--calibration needs --labelled"),
         ({"labelled": "nowhere"}, "nowhere does not exist"),
     ],
