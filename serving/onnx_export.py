@@ -4,12 +4,10 @@ paddle2onnx prints, and aborts on what it cannot convert. So it runs in a fork, 
 """
 
 import json
-import os
 import re
 import tempfile
 from bisect import bisect_left
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -18,6 +16,7 @@ from serving.forks import CrashError, in_a_fork
 from serving.heartbeat import made_progress
 from serving.onnx_input import PARAMETERS, PROGRAM, kind_of, operators_of, write_copy
 from serving.paddle_import import import_paddle
+from serving.printing import printing_to
 from serving.programs import ProgramFiles, reads_pir
 
 PACKAGES = ("paddle2onnx", "onnx", "onnxruntime")
@@ -64,7 +63,7 @@ def to_onnx(files: ProgramFiles) -> bytes:
 
 def _convert(program: Path) -> bytes:
     folder = program.parent
-    with _printing_to(folder / _LOG):
+    with printing_to(folder / _LOG):
         import paddle2onnx
 
         # Given a file to save to, it would call Polygraphy and let that install packages.
@@ -76,21 +75,6 @@ def _convert(program: Path) -> bytes:
     if not model:
         raise ServingError("it gave no model")
     return model
-
-
-@contextmanager
-def _printing_to(log: Path) -> Iterator[None]:
-    """Also what C++ prints."""
-    originals = {number: os.dup(number) for number in (1, 2)}
-    try:
-        with log.open("w") as file, redirect_stdout(file), redirect_stderr(file):
-            for number in originals:
-                os.dup2(file.fileno(), number)
-            yield
-    finally:
-        for number, original in originals.items():
-            os.dup2(original, number)
-            os.close(original)
 
 
 def _printed(folder: Path) -> str:

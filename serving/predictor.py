@@ -4,6 +4,7 @@ import os
 import pkgutil
 import re
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from serving.lod import Lod, Value
 from serving.onnx_runtime import OnnxSession, is_left_to_paddle
 from serving.options import Options, TensorRT
 from serving.paddle_import import import_paddle
+from serving.printing import printing_to
 from serving.programs import ProgramFiles, find_program, reads_pir
 
 SHAPE_RANGES = "shape_range_info.pbtxt"
@@ -51,7 +53,9 @@ class Predictor:
         config = predictor_config(files, device, options)
         if options.tensorrt:
             _require_tensorrt(files, device, options.tensorrt)
-        self._predictor, self._inputs = _create(config, files)
+        # The passes for INT8 print some thirty lines of counts, whatever the log's level.
+        with printing_to(Path(os.devnull)) if options.precision == "int8" else nullcontext():
+            self._predictor, self._inputs = _create(config, files)
         self._shared: list[Any] = []
         """The tensors at which the input handles point. A handle does not keep its memory alive."""
         self._holds_lod = False
