@@ -86,7 +86,7 @@ def _check_older_versions(folder: Path, precision: str) -> None:
     if "specific" not in policy and "all" not in policy:
         others = policy.get("latest", {}).get("num_versions", 1) - 1
         staying = staying[-others:] if others > 0 else []
-    programs = {version: find_program(folder / str(version)).program for version in staying}
+    programs = {version: find_program(folder / str(version)) for version in staying}
     unfit = [
         str(version)
         for version, program in programs.items()

@@ -3,8 +3,8 @@
 from typing import Any
 
 from checkpoints.card import Card
-from checkpoints.checkpoint import Program
 from serving.devices import CPU, Device, parse_device
+from serving.programs import ProgramFiles
 from serving.scores import INPUT
 from zoo.deployment.precisions import TENSORRT
 
@@ -31,15 +31,17 @@ def turns_onednn_off(config: Config) -> bool:
     return _parameter(config, "onednn") in ("0", "false", "off")
 
 
-def fits(program: Program, precision: str) -> bool:
+def fits(files: ProgramFiles, precision: str) -> bool:
     """Under int8 a float program would pass for a quantised one, and TensorRT takes no PIR program."""
     if precision == TENSORRT:
-        return program.kind == "legacy"
-    return precision != "int8" or is_quantised(program)
+        return files.program.kind == "legacy"
+    return precision != "int8" or is_quantised(files)
 
 
-def is_quantised(program: Program) -> bool:
-    return any("quantize" in operator for operator in program.operators)
+def is_quantised(files: ProgramFiles) -> bool:
+    """Paddle's own quantisers add operators. Ours only marks the layers with an attribute."""
+    has_operators = any("quantize" in operator for operator in files.program.operators)
+    return has_operators or b"quantization_type" in files.path.read_bytes()
 
 
 def with_precision(config: Config, precision: str, card: Card, usual_batch_size: int | None = None) -> Config:

@@ -176,7 +176,7 @@ class _Exporter:
             program = Path(scratch) / "program"
             form = TENSORRT if precision == TENSORRT and not obstacle else "float32"
             self.notes.extend(write_calibrated(self.card, self.weights, form, None, program, self.progress))
-            if not obstacle and not fits(find_program(program).program, precision):
+            if not obstacle and not fits(find_program(program), precision):
                 obstacle = "the new program does not fit"
             if obstacle:
                 config = with_precision(config, "float32", self.card)

@@ -141,8 +141,11 @@ def test_export_writes_the_program_that_tune_tries_and_validate_runs(tiny, label
     assert contents(bed.program("int8")) == contents(exported_int8 / "tiny/1")
 
     options = {"device": "cpu", "loader": "reference", "limit": len(dataset) - 1}
-    zoo.validate(tiny, labelled, precision="int8", out="int8", **options)
+    zoo.validate(tiny, labelled, out="float32", **options)
+    result = zoo.validate(tiny, labelled, precision="int8", out="int8", baseline="float32", **options)
     run = read_run("int8")
+    assert result.comparison.samples == len(run.table) < len(dataset) - 1
+    assert 1e-3 < result.comparison.largest_logit_difference < 0.5 * np.abs(run.logits).max()
     assert set(run.setup.calibration) == set(bed.calibration.fingerprints)  # whatever the limit
     files = [labelled / file for file in run.table.file[:8]]
     samples = open_loader("reference", tiny.recipe, 8, 1)(files).inputs
@@ -160,7 +163,7 @@ def test_a_plain_export_over_int8_is_never_served_as_int8(tiny, exported_int8, m
         for _ in range(2):  # before and after
             now = read_config(folder)
             (version,) = served_versions(folder, now)
-            states.append((precision_in(now), is_quantised(find_program(folder / str(version)).program)))
+            states.append((precision_in(now), is_quantised(find_program(folder / str(version)))))
             write_config(folder, config)
 
     monkeypatch.setattr(installing, "write_config", note_what_is_served)
@@ -204,7 +207,7 @@ def test_a_classifier_of_any_source_is_exported_in_int8(source, photos, tmp_path
         card = write_classifier_export("theirs")
     result = zoo.export(card, "models", device="cpu", precision="int8", calibration=calibration, ensemble=False)
     program = Path("models", result.model, "1")
-    assert is_quantised(find_program(program).program)
+    assert is_quantised(find_program(program))
     sample = np.zeros((1, *load_card(card).recipe.shape), np.float32)
     assert np.isfinite(predictor_engine(program, CPU, Options(precision="int8"))(sample)[0]).all()
 
