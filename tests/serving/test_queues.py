@@ -14,6 +14,7 @@ from tritonclient.utils import np_to_triton_dtype
 
 import zoo
 from serving import placement
+from serving.client import Client
 from serving.errors import ServingError
 from serving.options import Options
 from serving.queues import queue_limit
@@ -103,8 +104,10 @@ def test_a_backlog_is_cut_to_the_limit_and_worked_off_without_a_pause(server, ti
     }[model]
     times, errors = flood(server, model, *request)
     assert Counter(errors) == {REFUSED: BATCH, None: BACKLOG - BATCH}  # 268 wait behind the first batch, then 236
-    # Under max_queue_size nothing but a timer of 0.5 s would start each batch, on however fast a machine.
-    assert np.median(np.diff(times[::BATCH])) < 0.4
+    with closing(Client(server.endpoints.url("grpc"), model)) as client:
+        assert client.config()["dynamic_batching"].keys() <= {"preferred_batch_size"}  # no policy, and so no timer
+    pauses = np.diff(times[::BATCH])  # of milliseconds each. Under max_queue_size most are the timer's 0.5 s
+    assert (pauses > 0.45).sum() <= 2
     if model != "tiny_preprocess":
         assert metric(server, "paddle_request_errors_total", model) == BATCH
 
