@@ -141,7 +141,7 @@ class Serving(ModelCase):
     requests: int = 16
     files: tuple[Path, ...] = ()
     limits_queue: bool = False
-    """As an export does. The end of a step then stalls by chance, for up to 0.5 s: see docs/backend.md."""
+    """Has no effect: the queue always has an export's limit."""
 
     def open(self, resources: ExitStack) -> RequestLoad:
         repository = scratch_folder(resources)
