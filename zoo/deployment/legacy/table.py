@@ -124,7 +124,7 @@ RULES: dict[str, Rule] = {
     "gather": Rule("gather", ("X", "Index", Setting("axis", "Axis"))),
     "index_select": Rule("index_select", ("X", "Index"), renamed={"axis": "dim"}),
     "roll": Rule("roll", ("X", Setting("shifts", "ShiftsTensor"))),
-    "pad": Rule("pad", ("X", Setting("pad_value"))),
+    # No "pad": its oneDNN kernel crashes in a legacy program.
     "pad3d": Rule("pad3d", ("X", Setting("paddings", "Paddings")), renamed={"pad_value": "value"}),
     # New tensors
     "full_like": Rule("fill_any_like", ("X", Setting("value"))),

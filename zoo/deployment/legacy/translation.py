@@ -137,8 +137,8 @@ class Translation:
                 attributes[place.attribute] = [number for item in items for number in item.array.ravel().tolist()]
             elif slot := place.list_slot if isinstance(operand, list) else place.tensor_slot:
                 inputs[slot] = self.block.tensor(operand)
-                length = len(operand) if isinstance(operand, list) else int(np.prod(operand.shape))
-                attributes[place.attribute] = [-1] * length
+                if isinstance(operand, list):
+                    attributes[place.attribute] = [-1] * len(operand)
             else:
                 raise UntranslatableError(f"its operator {operation.kind} with a computed {place.attribute}")
         return inputs, attributes

@@ -28,17 +28,12 @@ def write_as_legacy(files: ProgramFiles, folder: Path) -> None:
         translation = Translation(read_operations(files.path.read_bytes()), parameters, program)
         for name, array in translation.block.stored.items():
             scope.var(name).get_tensor().set(array, paddle.CPUPlace())
-        # Paddle's own pruning would also drop an input that no output depends on.
-        needed = program._prune(translation.outputs)
-        for variable in translation.inputs:
-            needed.global_block().create_var(name=variable.name, shape=variable.shape, dtype=variable.dtype)
         paddle.static.save_inference_model(
             str(folder / "model"),
             translation.inputs,
             translation.outputs,
             paddle.static.Executor(paddle.CPUPlace()),
-            program=needed,
-            skip_prune_program=True,
+            program=program,
         )
     if (names := files.path.with_name(NAMES)).exists():
         shutil.copyfile(names, folder / NAMES)
