@@ -169,7 +169,8 @@ def _compare(rows: list[Row], budget: float, progress: Progress) -> list[PeerCom
 
 
 def _notes(inputs: Inputs, comparisons: list[PeerComparison]) -> list[str]:
-    kinds = {"photos": inputs.images, "clips": inputs.clips}
+    are_all_tuned = all(comparison.precisions for comparison in comparisons)  # those take no generated files
+    kinds = {} if are_all_tuned else {"photos": inputs.images, "clips": inputs.clips}
     return [
         *(f"generated {kind} stood in for real ones" for kind, given in kinds.items() if not given),
         f"of the flags that decide a precision's speed, the processor has {', '.join(speed_flags()) or 'none'}",
