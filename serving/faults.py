@@ -15,6 +15,7 @@ from serving.errors import ServingError
 from serving.installation import Installation
 from serving.options import Config, read_options
 from serving.programs import find_program
+from serving.queues import queue_limit
 from serving.repository import CONFIG, read_config, require_models, served_versions, steps_of, versions
 
 _BACKEND_OF_PLATFORM = {
@@ -125,7 +126,7 @@ def _backend_faults(model_folder: Path, config: Config, installation: Installati
     if backend in ("paddle", "python") and installation.is_embedded:
         yield from _name_faults(model_folder.name)
     if backend == "paddle":
-        yield from _option_faults(config)
+        yield from _option_faults(config, model_folder)
         yield from _program_faults(served, config)
     elif backend == "python":
         yield from _script_faults(served, config)
@@ -163,9 +164,10 @@ def _name_faults(name: str) -> Iterator[str]:
         yield f"its name has {special[0]!r}, which the embedded Triton cannot take: rename its folder, in plain ASCII"
 
 
-def _option_faults(config: Config) -> Iterator[str]:
+def _option_faults(config: Config, model_folder: Path) -> Iterator[str]:
     try:
         read_options(config)
+        queue_limit(config, model_folder)
     except ZooError as error:
         yield str(error)
 

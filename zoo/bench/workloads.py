@@ -140,8 +140,6 @@ class Serving(ModelCase):
     concurrency: int = 8
     requests: int = 16
     files: tuple[Path, ...] = ()
-    limits_queue: bool = False
-    """Has no effect: the queue always has an export's limit."""
 
     def open(self, resources: ExitStack) -> RequestLoad:
         repository = scratch_folder(resources)

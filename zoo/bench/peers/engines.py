@@ -12,6 +12,7 @@ from checkpoints.architectures.resnet.schemes import VISION
 from checkpoints.checkpoint import Array
 from checkpoints.weights import Weights
 from serving.devices import core_count
+from serving.onnx_runtime import import_onnxruntime
 from serving.paddle_import import import_paddle
 from zoo.bench.peers.programs import ProgramCase
 from zoo.bench.steady import CannotRunError
@@ -66,9 +67,8 @@ class OnnxRuntime(ProgramCase):
 
     def engine(self) -> Engine:
         import onnx
-        import onnxruntime
 
-        onnxruntime.disable_telemetry_events()
+        onnxruntime = import_onnxruntime()
         model = onnx.load(self.path)
         batch = model.graph.input[0]
         batch.type.tensor_type.shape.dim[0].dim_value = self.batch_size

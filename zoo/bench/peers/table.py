@@ -191,7 +191,7 @@ def resnet_rows(programs: Programs, images: Path | None) -> list[PeerRow | Plann
         PeerRow(
             name="ResNet50 through Triton, JPEG in",
             target=0.9,
-            ours=Serving(resnet, real_weights=True, requests=48, files=photos, limits_queue=True),
+            ours=Serving(resnet, real_weights=True, requests=48, files=photos),
             peers={"in-process predictor": inference},
             tolerance=None,
         ),

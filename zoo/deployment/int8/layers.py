@@ -37,8 +37,8 @@ class Layer:
 
 def find_layers(block: Any) -> list[Layer]:
     """Convolutions and matrix products with stored weights, in order. Those inside a loop or a branch are left out."""
-    readers = defaultdict(list)
-    computed = set()
+    readers: dict[str, list[Any]] = defaultdict(list)
+    computed: set[str] = set()
     for operator in block.ops:
         for name in operator.input_arg_names:
             readers[name].append(operator)
