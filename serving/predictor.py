@@ -30,6 +30,8 @@ _POOL_MEGABYTES = 100
 _WITHOUT_HANDLES = ("int16", "bfloat16")  # Paddle's input and output handles cannot copy these
 # Paddle 3.3 keeps leaky ReLU's slope as a double. These passes read it as a float, and fail or crash.
 _FUSE_ACTIVATIONS = ("conv_activation_onednn_fuse_pass", "conv_concat_activation_onednn_fuse_pass")
+# In bfloat16, Paddle 3.3 forgets a reshape that this pass has fused into a transpose.
+_FUSE_RESHAPES = "operator_reshape_onednn_fuse_pass"
 
 
 class Predictor:
@@ -53,8 +55,8 @@ class Predictor:
         config = predictor_config(files, device, options)
         if options.tensorrt:
             _require_tensorrt(files, device, options.tensorrt)
-        # The passes for INT8 print some thirty lines of counts, whatever the log's level.
-        with printing_to(Path(os.devnull)) if options.precision == "int8" else nullcontext():
+        # The passes for INT8 and bfloat16 print dozens of counts, whatever the log's level.
+        with printing_to(Path(os.devnull)) if options.precision in ("int8", "bfloat16") else nullcontext():
             self._predictor, self._inputs = _create(config, files)
         self._shared: list[Any] = []
         """The tensors at which the input handles point. A handle does not keep its memory alive."""
@@ -181,6 +183,8 @@ def predictor_config(files: ProgramFiles, device: Device, options: Options) -> A
         if options.workarounds and files.program.kind == "pir" and "leaky_relu" in files.program.operators:
             for name in _FUSE_ACTIVATIONS:
                 config.delete_pass(name)
+        if options.workarounds and files.program.kind == "pir" and options.precision == "bfloat16":
+            config.delete_pass(_FUSE_RESHAPES)
     else:
         config.disable_mkldnn()
         if entry.backend == "custom":

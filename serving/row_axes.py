@@ -25,6 +25,8 @@ class Rows:
     """A row's entries on its axis: more if another was merged into it, as a clip's frames are. None if that is open."""
     scattered: bool = False
     """Whether the rows no longer follow one another on one axis. Then `axes` are those in which they may be."""
+    turns: int | None = None
+    """How often their one axis runs through the whole batch, if that is how they are scattered: as frames in time."""
 
     @property
     def is_folded(self) -> bool:
@@ -63,6 +65,12 @@ class Rows:
                 return Rows(frozenset({place}), self.per_row)
             if before[axis] > 0 and self.per_row and (self.per_row * after[place]) % before[axis] == 0:
                 return Rows(frozenset({place}), self.per_row * after[place] // before[axis])
+        if is_whole and self.per_row == 1 and (turns := _turns_merged(before, axis, after)):
+            return Rows(frozenset({0}), scattered=True, turns=turns)
+        if self.turns and axis == 0 and _turns_merged(after, 1, before) == self.turns:
+            return Rows(frozenset({1}))
+        if self.turns and axis == 0 and _holds_as_much(before[1:], after[1:]):
+            return self
         # Only last axes that divide what lay behind the batch are sure to stay within a row.
         behind = math.prod(takewhile(lambda size: size > 0, reversed(before[max(self.axes) + 1 :])))
         within = [each for each in range(1, len(after)) if _divides(after[each:], behind)]
@@ -85,7 +93,19 @@ class Rows:
 def together(operands: list[Rows]) -> Rows:
     """In a result that has the axes of each."""
     axes = frozenset().union(*(rows.axes for rows in operands))
-    return Rows(axes, operands[0].per_row, any(rows.scattered for rows in operands))
+    turns = operands[0].turns if len(axes) == 1 and len({rows.turns for rows in operands}) == 1 else None
+    return Rows(axes, operands[0].per_row, any(rows.scattered for rows in operands), turns)
+
+
+def _turns_merged(apart: Integers, axis: int, merged: Integers) -> int | None:
+    """T, if `apart` is [T, batch, ...] with the batch at `axis`, and `merged` is [T x batch, ...]."""
+    if axis != 1 or len(apart) < 2 or not (apart[0] > 1 and apart[1] < 0 and merged[0] < 0):
+        return None
+    return apart[0] if _holds_as_much(apart[2:], merged[1:]) else None
+
+
+def _holds_as_much(first: Integers, second: Integers) -> bool:
+    return _extent(first) == _extent(second) == (0, math.prod(first))
 
 
 def _extent(sizes: Integers) -> tuple[int, int]:

@@ -149,9 +149,22 @@ class _Walk:
         if kind in kinds.CUT_OR_JOIN:
             if rows.axes & self._axes(operator):
                 if not rows.is_folded:
-                    raise UnknownError
+                    return replace(rows, turns=self._turns_after_cut_or_join(operator))
                 rows = replace(rows, per_row=None)
             return rows.without(set(attributes.get("decrease_axis", ())))
+        raise UnknownError
+
+    def _turns_after_cut_or_join(self, operator: Operator) -> int:
+        """Along the batch's axis, only whole turns through the batch can be cut apart and put together."""
+        source = operator.operands[0]
+        if operator.kind == "concat":
+            parts = [self._rows[name] for name in self._parts.get(source, (source,))]
+            if all(part.turns and part.axes == parts[0].axes for part in parts):
+                return sum(part.turns or 0 for part in parts)
+        elif operator.kind in ("split", "split_with_num"):
+            turns, (count,) = self._rows[source].turns, operator.attributes["num"]
+            if turns and count > 0 and turns % count == 0:
+                return turns // count
         raise UnknownError
 
     def _tiled_axes(self, operator: Operator, rank: int) -> set[int]:

@@ -52,6 +52,14 @@ def time_first(x):
     return x.reshape([-1, 2, 2]).transpose([1, 0, 2])
 
 
+def in_turns(x):
+    return time_first(x).reshape([-1, 2])
+
+
+def by_row_again(x, turns=2):
+    return x.reshape([turns, -1, 2]).max(0)
+
+
 def lengths(x):
     return x[:, 0].astype("int64")
 
@@ -80,6 +88,10 @@ ACROSS = {
     "tiled by a tensor": lambda paddle, x: x.tile(paddle.shape(x)),
     "cut up": lambda paddle, x: x.reshape([4, -1]).max(0),
     "merged with time": lambda paddle, x: time_first(x).reshape([-1, 2]).reshape([-1, 4]).max(1),
+    "a turn cut in two": lambda paddle, x: paddle.concat(paddle.split(in_turns(x), 4)[::-1]),
+    "a row cut off the turns": lambda paddle, x: paddle.concat([in_turns(x)[1:], in_turns(x)[:1]]),
+    "turns miscounted": lambda paddle, x: by_row_again(paddle.concat([in_turns(x), in_turns(x)])),
+    "turns added to folded rows": lambda paddle, x: by_row_again(in_turns(x) + x.reshape([-1, 2])),
     "masked to the longest": lambda paddle, x: paddle.nn.functional.sequence_mask(lengths(x)),
     "shifted": lambda paddle, x: paddle.nn.functional.temporal_shift(x.reshape([-1, 4, 1, 1]), 2),
     "picked rows": lambda paddle, x: x[[1, 0]],
@@ -97,6 +109,8 @@ WITHIN = {
     "a reduced constant": lambda paddle, x: x * paddle.ones([4]).sum(),
     "after a vector": lambda paddle, x: (time_first(x) @ paddle.ones([2])).max(0),
     "reshaped with time first": lambda paddle, x: time_first(x).reshape([2, -1, 1, 2]).max([0, 2, 3]),
+    "turns swapped": lambda paddle, x: by_row_again(paddle.concat(paddle.split(in_turns(x), 2)[::-1])),
+    "turns repeated": lambda paddle, x: by_row_again(paddle.concat([in_turns(x), in_turns(x)]), 4),
     "variance": lambda paddle, x: x.var(1),
     "expanded alike": lambda paddle, x: x.mean(1, keepdim=True).expand_as(x) + paddle.ones([1, 4]).expand_as(x),
     "filled": lambda paddle, x: paddle.masked_fill(x, x > 0, 0.0),
@@ -247,7 +261,7 @@ def test_a_damaged_program_is_judged_or_refused(programs, data):
 
 
 @pytest.mark.parametrize(
-    ("architecture", "frames"), [("resnet50", None), ("resnet50_vd", None), ("tsm", 4), ("pptsm", 4)]
+    ("architecture", "frames"), [("resnet50", None), ("resnet50_vd", None), ("tsm", 4), ("tsm", 3), ("pptsm", 4)]
 )
 def test_the_built_in_architectures_are_joined(architecture, frames):
     card = write_tiny_card(Path(), frames=frames, network={"architecture": architecture, "stages": [2, 1], "width": 8})

@@ -1,8 +1,8 @@
 """TSM (Lin et al., 2019): ResNet on each frame, with channels shifted in time before each residual branch."""
 
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import paddle
 import paddle.nn.functional as F
 from paddle import nn
@@ -20,25 +20,31 @@ class TemporalShift(nn.Layer):  # type: ignore[misc]
         super().__init__()
         self.frames = frames
         self.layout = layout
-        self.neighbours: tuple[Tensor, ...] | None = None
-        """For each frame of the present batch, whether its clip has one before it, and whether one after it.
+        self.is_time_first = False
+        """Whether the rows are every clip's first frame, then every clip's second, and so on.
 
-        With these it shifts by split and concat. They stay in oneDNN's layout, which temporal_shift leaves.
+        It then shifts by split and concat alone. They stay in oneDNN's layout, which temporal_shift leaves, as do a
+        slice and a product with a mask.
         """
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.neighbours is None:
+        if not self.is_time_first:
             return F.temporal_shift(x, self.frames, 1 / 8, data_format=self.layout)
-        has_previous, has_next = self.neighbours
-        # Both eighths together: one alone may be half a block of oneDNN's 16 channels.
-        quarter = x.shape[1] // 4
-        moving, rest = paddle.split(x, [quarter, 3 * quarter], 1)
-        is_first_eighth = np.arange(quarter) < quarter // 2
-        first_eighth = paddle.assign(is_first_eighth.astype("float32").reshape(1, -1, 1, 1))
-        # Move all the batch's frames by one, and blank those that came from another clip.
-        delayed = paddle.concat([moving[:1], moving[:-1]]) * (has_previous * first_eighth)
-        advanced = paddle.concat([moving[1:], moving[:1]]) * (has_next * (1 - first_eighth))
-        return paddle.concat([delayed + advanced, rest], 1)
+        channels = x.shape[1]
+        eighth, quarter = channels // 8, channels // 4
+        from_previous, from_next, rest = paddle.split(x, [eighth, quarter - eighth, channels - quarter], 1)
+        *earlier, last = self._pieces(from_previous, single_frame=-1)
+        first, *later = self._pieces(from_next, single_frame=0)
+        # Zeros made from a frame have its layout.
+        return paddle.concat([paddle.concat([0 * last, *earlier]), paddle.concat([*later, 0 * first]), rest], 1)
+
+    def _pieces(self, x: Tensor, single_frame: int) -> list[Tensor]:
+        """Cut in time, so that one end is a single frame. A concat of nothing but single rows leaves the layout."""
+        if self.frames % 2:
+            return list(paddle.split(x, self.frames))
+        halves = [[half] for half in paddle.split(x, 2)]
+        halves[single_frame] = paddle.split(halves[single_frame][0], self.frames // 2)
+        return [*halves[0], *halves[1]]
 
 
 class Consensus(nn.Layer):  # type: ignore[misc]
@@ -60,36 +66,40 @@ class TSM(ResNet):
     def __init__(self, card: Card, weights: Weights, layout: str = "NCHW") -> None:
         self.frames = card.recipe.frames or 1
         self.shift = card.network.shift
-        self._shifts_by_parts = False
+        self._is_time_first = False
         super().__init__(card, weights, layout)
         self.consensus = Consensus(self.frames)
         self.watched["consensus"] = self.watched.pop("flatten")
 
     def forward(self, x: Tensor, keep: Tensor | None = None) -> Tensor:
-        if self._shifts_by_parts:
-            self._tell_the_shifts_their_neighbours(x)
-        pictures = x.reshape([-1, *x.shape[2:]])
-        return self._classify(self.consensus(self._features(pictures, keep)))
+        pictures = (_swapped(x) if self._is_time_first else x).reshape([-1, *x.shape[2:]])
+        features = self._features(pictures, keep)
+        return self._classify(self.consensus(self._by_clip(features) if self._is_time_first else features))
+
+    def layers(self, x: Tensor, keep: Tensor | None = None) -> Iterator[tuple[str, Tensor]]:
+        for name, output in super().layers(x, keep):
+            yield name, self._by_clip(output) if self._is_time_first and len(output.shape) == 4 else output
 
     def mask_shape(self, samples: int) -> tuple[int, int]:
         return super().mask_shape(samples * self.frames)
 
     def prepare_for_predictor(self) -> None:
-        self._shifts_by_parts = self.shift and self.frames > 1
+        self._is_time_first = self.shift and self.frames > 1
+        for layer in self.sublayers():
+            if isinstance(layer, TemporalShift):
+                layer.is_time_first = self._is_time_first
 
     def _before_residual(self) -> dict[str, Any]:
         return {"shift": TemporalShift(self.frames, self.layout)} if self.shift else {}
 
-    def _tell_the_shifts_their_neighbours(self, clips: Tensor) -> None:
-        place = np.arange(self.frames)
-        zeros = paddle.zeros([paddle.shape(clips)[0], self.frames])
-        masks = []
-        for of_one_clip in (place > 0, place < self.frames - 1):
-            of_each_clip = zeros + paddle.assign(of_one_clip.astype("float32"))
-            masks.append(of_each_clip.reshape([-1, 1, 1, 1]))
-        for layer in self.sublayers():
-            if isinstance(layer, TemporalShift):
-                layer.neighbours = tuple(masks)
+    def _by_clip(self, by_time: Tensor) -> Tensor:
+        """From rows in the order of time to each clip's frames together."""
+        rest = by_time.shape[1:]
+        return _swapped(by_time.reshape([self.frames, -1, *rest])).reshape([-1, *rest])
+
+
+def _swapped(x: Tensor) -> Tensor:
+    return x.transpose([1, 0, *range(2, len(x.shape))])
 
 
 class PPTSM(TSM):
