@@ -41,7 +41,7 @@ def compare(
     before = read_run(baseline)
     after = read_run(candidate)
     folder = choose_folder(out, "compare", keep=(before.folder, after.folder))
-    comparison = compare_with(before, after.table, after.logits, margin)
+    comparison = compare_with(before, after.table, after.logits, margin, after.setup.calibration)
     differences = _differences(before.settings(), after.settings())
     if tf32_difference(before.setup, after.setup):
         differences = {"TF32": ("allowed", "off") if before.setup.tf32 else ("off", "allowed"), **differences}

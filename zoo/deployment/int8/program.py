@@ -71,6 +71,7 @@ class CalibratedProgram:
         tensors = {name for layer in in_int8 for name in layer.tensors}
         for place in range(block.op_size()):
             operator = block.op(place)
+            operator.remove_attr("op_callstack")  # its temporary paths would differ each time
             if place in places:
                 operator._set_attr("quantization_type", "post_training")
             else:
