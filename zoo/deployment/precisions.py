@@ -1,4 +1,8 @@
-"""The exports that each precision serves. INT8 and TensorRT need legacy programs, so a worker writes them."""
+"""The exports that each precision serves.
+
+INT8 and TensorRT need legacy programs, so a worker writes them. bfloat16 gets one where that is sure to work, since
+more of its operators then stay in bfloat16.
+"""
 
 import tempfile
 from pathlib import Path
@@ -35,7 +39,7 @@ def write_program(card: Card, weights: Weights, precision: str, calibration: Arr
     if precision == "int8":
         with Worker(mode="legacy") as worker:
             return worker.call(_write_quantised, card, weights, calibration, folder, seconds=_INT8_SECONDS)
-    if precision == TENSORRT:
+    if precision == TENSORRT or (precision == "bfloat16" and card.network.built_in):
         with Worker(mode="legacy") as worker:
             worker.call(source_of(card).write_export, weights, folder, seconds=_EXPORT_SECONDS)
     else:
