@@ -14,7 +14,7 @@ from pathlib import Path
 from serving.errors import ServingError, summary
 from serving.forks import CrashError, in_a_fork
 from serving.heartbeat import made_progress
-from serving.onnx_input import PARAMETERS, PROGRAM, kind_of, operators_of, write_copy
+from serving.onnx_input import OPEN_PART, PARAMETERS, PROGRAM, kind_of, operators_of, write_copy
 from serving.paddle_import import import_paddle
 from serving.printing import printing_to
 from serving.programs import ProgramFiles, reads_pir
@@ -22,6 +22,8 @@ from serving.programs import ProgramFiles, reads_pir
 PACKAGES = ("paddle2onnx", "onnx", "onnxruntime")
 OPSET = 17
 """paddle2onnx takes a later one if an operator needs it."""
+_COUNTS_SPLITS = 18
+"""From this opset on, a Split needs either its sizes or their number."""
 _LOG = "log"
 _OVERFLOW = "overflow"
 """Gets the weights of a model that is too large for one protocol buffer."""
@@ -74,7 +76,22 @@ def _convert(program: Path) -> bytes:
         raise ServingError("it is larger than 2 GiB, the limit of an ONNX model")
     if not model:
         raise ServingError("it gave no model")
-    return model
+    return _with_open_splits(model)
+
+
+def _with_open_splits(serialised: bytes) -> bytes:
+    """A Split without sizes makes equal parts of whatever it gets."""
+    import onnx
+
+    model = onnx.load_from_string(serialised)
+    constants = {node.output[0]: node.attribute[0].t for node in model.graph.node if node.op_type == "Constant"}
+    for node in model.graph.node:
+        sizes = constants.get(node.input[-1]) if node.op_type == "Split" else None
+        if sizes is not None and (onnx.numpy_helper.to_array(sizes) == OPEN_PART).all():
+            del node.input[-1]
+            if model.opset_import[0].version >= _COUNTS_SPLITS:
+                node.attribute.append(onnx.helper.make_attribute("num_outputs", len(node.output)))
+    return bytes(model.SerializeToString())
 
 
 def _printed(folder: Path) -> str:

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from serving.programs import ProgramFiles
 
 PROGRAM = "model.json"
 PARAMETERS = "model.pdiparams"
+OPEN_PART = 1_000_003
+"""Stands for the size of each equal part into which an open size is split. `serving.onnx_export` takes it out again."""
 _FREE_NUMBERS = 1 << 30
 """A program numbers its values from 1."""
 _READ_AS_FLOATS = (
@@ -49,6 +52,7 @@ def write_copy(files: ProgramFiles, folder: Path) -> None:
     for operator in _all_operators(document["program"]):
         if kind_of(operator).removesuffix("_") in _READ_AS_FLOATS:
             operator["A"] = json.loads(json.dumps(operator["A"]).replace('.a_f64"', '.a_f32"'))
+    _give_open_splits_a_size(document)
     _name_inputs(document, original.program)
     _name_outputs(document, written)
     copy.write_text(json.dumps(document))
@@ -93,11 +97,15 @@ def _attributes(operator: Document) -> Document:
     return {attribute["N"]: attribute["AT"] for attribute in operator["A"]}
 
 
+def _results(operator: Document) -> list[Document]:
+    return operator["O"] if isinstance(operator["O"], list) else [operator["O"]]
+
+
 def _refuse_what_converts_wrongly(document: Document) -> None:
     shapes: dict[int, list[int]] = {}
     for operator in _all_operators(document["program"]):
         kind = kind_of(operator).removesuffix("_")
-        results = operator["O"] if isinstance(operator["O"], list) else [operator["O"]]
+        results = _results(operator)
         shapes |= {each["%"]: each["TT"]["D"][1] for each in results if each["TT"]["#"].endswith(".t_dtensor")}
         if kind == "hardtanh" and [_attributes(operator)[name]["D"] for name in ("t_min", "t_max")] != [-1, 1]:
             raise ServingError("it ignores the bounds of the operator hardtanh")
@@ -117,6 +125,27 @@ def _has_even_windows(size: int, windows: int) -> bool:
         (n * size // windows, math.ceil((n + 1) * size / windows)) == (n * stride, n * stride + kernel)
         for n in range(windows)
     )
+
+
+def _give_open_splits_a_size(document: Document) -> None:
+    """paddle2onnx splits only a known size into equal parts. An assignment makes one up for the split alone."""
+    makers: dict[int, tuple[Document, Document]] = {}
+    operators = []
+    for operator in operators_of(document):
+        makers |= {result["%"]: (operator, result["TT"]) for result in _results(operator)}
+        if kind_of(operator) == "split_with_num":
+            (_, declared), (axis_maker, _) = (makers[operand["%"]] for operand in operator["I"])
+            axis = int(_attributes(axis_maker)["value"]["D"]) if kind_of(axis_maker) == "full" else None
+            if axis is not None and declared["D"][1][axis] < 0:
+                made_up, sized = deepcopy(declared), {"%": 2 * _FREE_NUMBERS - len(operators) - 1}
+                made_up["D"][1][axis] = OPEN_PART * _attributes(operator)["num"]["D"]
+                assign = operator["#"].replace("split_with_num", "assign")
+                operators.append(
+                    {"#": assign, "A": [], "I": operator["I"][:1], "O": [sized | {"TT": made_up}], "OA": []}
+                )
+                operator["I"][0] = sized
+        operators.append(operator)
+    operators_of(document)[:] = operators
 
 
 def _name_inputs(document: Document, original: Program) -> None:

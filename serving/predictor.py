@@ -46,6 +46,7 @@ class Predictor:
         if options.ort and not is_left_to_paddle():
             if options.tensorrt and device.is_cpu:
                 _require_tensorrt(files, device, options.tensorrt)
+            keep_freed_memory()
             self._onnx = OnnxSession(files, device, options)
             return
         files.verify()

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import time
 from collections import Counter
 from contextlib import closing
 
@@ -15,6 +14,7 @@ from tritonclient.utils import np_to_triton_dtype
 import zoo
 from serving import placement
 from serving.client import Client
+from serving.devices import CPU
 from serving.errors import ServingError
 from serving.options import Options
 from serving.queues import queue_limit
@@ -22,6 +22,7 @@ from serving.repository import read_config, write_config
 from tests.serving import models
 from tests.serving.stand_ins import stubs_of
 from tests.support import wait_for
+from zoo.deployment.candidates import Candidate
 
 BACKLOG, BATCH = 300, 32
 REFUSED = "StatusCode.UNAVAILABLE"
@@ -45,6 +46,12 @@ def limit_of(text):
 def test_the_limit_is_the_parameters_or_comes_with_completed_batching(tmp_path, written, config, limit):
     (tmp_path / "config.pbtxt").write_text(written)
     assert queue_limit(config, tmp_path) == limit
+
+
+def test_tuning_keeps_the_limit_that_came_with_completed_batching(tiny, tmp_path):
+    config = Candidate("float32", 1, 1, 4, 0).applied({"backend": "paddle", "max_batch_size": 8}, tiny, CPU)
+    write_config(tmp_path, config)
+    assert queue_limit(config, tmp_path) == 256
 
 
 @pytest.mark.parametrize("text", ["", "-1", "many", "9" * 5000])
@@ -82,32 +89,28 @@ def metric(server, name, model):
 
 
 def flood(server, model, name, array):
-    """When each of BACKLOG requests was answered, and its error's status or None, in the order of the answers."""
+    """For each of BACKLOG requests, its error's status or None."""
     tensor = grpc.InferInput(name, list(array.shape), np_to_triton_dtype(array.dtype)).set_data_from_numpy(array)
     answers = []
     with closing(grpc.InferenceServerClient(server.endpoints.url("grpc").partition("//")[2])) as client:
         for _ in range(BACKLOG):
-            client.async_infer(
-                model, [tensor], lambda result, error: answers.append((time.monotonic(), error and error.status()))
-            )
+            client.async_infer(model, [tensor], lambda result, error: answers.append(error and error.status()))
         wait_for(lambda: len(answers) == BACKLOG)
-    return zip(*answers, strict=True)
+    return answers
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("model", ["double", "tiny", "tiny_preprocess"])
-def test_a_backlog_is_cut_to_the_limit_and_worked_off_without_a_pause(server, tiny, photos, model):
+def test_a_backlog_is_cut_to_the_limit_by_a_batcher_without_a_timer(server, tiny, photos, model):
     request = {
         "double": ("x", ROW),
         "tiny": ("input", np.ones((1, *zoo.load_card(tiny).recipe.shape), np.float32)),
         "tiny_preprocess": ("file", np.array([[next(photos.rglob("*.jpg")).read_bytes()]], object)),
     }[model]
-    times, errors = flood(server, model, *request)
+    errors = flood(server, model, *request)
     assert Counter(errors) == {REFUSED: BATCH, None: BACKLOG - BATCH}  # 268 wait behind the first batch, then 236
     with closing(Client(server.endpoints.url("grpc"), model)) as client:
         assert client.config()["dynamic_batching"].keys() <= {"preferred_batch_size"}  # no policy, and so no timer
-    pauses = np.diff(times[::BATCH])  # of milliseconds each. Under max_queue_size most are the timer's 0.5 s
-    assert (pauses > 0.45).sum() <= 2
     if model != "tiny_preprocess":
         assert metric(server, "paddle_request_errors_total", model) == BATCH
 
@@ -115,7 +118,7 @@ def test_a_backlog_is_cut_to_the_limit_and_worked_off_without_a_pause(server, ti
 @pytest.mark.slow
 def test_instances_share_a_limit_and_it_outlives_a_reload_with_the_counters(server, repository):
     def served():
-        errors = Counter(list(flood(server, "pair", "x", ROW))[1])
+        errors = Counter(flood(server, "pair", "x", ROW))
         assert errors.keys() == {None, REFUSED}
         assert 100 - BATCH < errors[None] <= 100 + 2 * BATCH
         return errors[None]

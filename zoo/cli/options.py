@@ -24,7 +24,7 @@ BatchSize = Annotated[int | None, Option(help="Samples per batch.", show_default
 Loader = Annotated[str, Option(help="dali, or reference: the recipe to the pixel, with Pillow or OpenCV.")]
 Runner = Annotated[str, Option(help="inference, eager, legacy, pir, or a Triton: http://HOST:PORT, grpc://HOST:PORT.")]
 Calibration = Annotated[
-    Path | None, Option(help="Files to calibrate INT8 on. They need no labels.", show_default="a part of --data")
+    Path | None, Option(help="Files to calibrate INT8 on. A folder needs no labels.", show_default="a part of --data")
 ]
 Out = Annotated[Path | None, Option(help="The run folder.", show_default="a new one under runs/")]
 Labels = Annotated[Path | None, Option(help="The list of labels, where it lies apart from the --data folder.")]

@@ -27,6 +27,7 @@ def has_labels(dataset: Dataset) -> bool:
 
 def read_with_or_without_labels(options: DataOptions, card: Card) -> Dataset:
     """As `read_data`, but a plain folder of files is taken too. Labels that are there and wrong stay an error."""
+    card.require_classifier()
     folder = Path(options.path)
     video = card.recipe.is_video
     names_no_labels = replace(options, limit=None, encoding=None) == DataOptions(options.path)

@@ -22,7 +22,8 @@ from zoo.data.options import DataOptions
 from zoo.data.streams import fingerprints_of
 from zoo.data.unlabelled import files_in
 from zoo.deployment.precisions import calibration_size, write_program
-from zoo.runtime.inputs import example_inputs
+from zoo.models.sources.export import ExportedWeights, public_program
+from zoo.runtime.inputs import inputs_for
 
 _SEED = 1
 """Not that of `Dataset.subset`, whose choice for --limit it would follow."""
@@ -76,7 +77,10 @@ def calibration_on_inputs(card: Card, weights: Weights) -> Calibration:
     """For a model that is no classifier: the rows of its --inputs."""
     if card.network.inputs is None:
         raise ZooError(f"{card.name} is no classifier, so int8 needs --inputs: a .npz file of samples to calibrate on")
-    inputs = example_inputs(card, weights)
+    assert isinstance(weights, ExportedWeights)
+    program = public_program(weights.export)
+    any_rows = tuple(replace(spec, shape=(-1, *spec.shape[1:])) if spec.shape else spec for spec in program.inputs)
+    inputs = inputs_for(replace(program, inputs=any_rows), card.network.inputs)
     if len(inputs) != 1:
         raise ZooError(f"int8 is for a model with one input, and {card.name} has {some(list(inputs))}")
     ((name, samples),) = inputs.items()

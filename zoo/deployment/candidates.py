@@ -5,6 +5,7 @@ from typing import Any
 
 from checkpoints.card import Card
 from serving.devices import Device
+from serving.queues import USUAL_LIMIT
 from serving.signature import takes_batches
 from zoo.deployment.precision_settings import with_ort, with_precision
 from zoo.deployment.repository import placed
@@ -36,6 +37,8 @@ class Candidate:
         config = placed(config | {"instance_group": [{"count": self.instances}]}, device)
         config["parameters"] = config.get("parameters", {}) | {"threads": {"string_value": str(self.threads)}}
         if takes_batches(config):
+            if "dynamic_batching" not in config:  # once it is written, the backend no longer supplies a limit
+                config["parameters"] = USUAL_LIMIT | config["parameters"]
             config["max_batch_size"] = max(config["max_batch_size"], self.batch_size)
             config["dynamic_batching"] = config.get("dynamic_batching", {}) | {
                 "preferred_batch_size": [self.batch_size],

@@ -14,7 +14,7 @@ from serving.programs import find_program, read_back
 from serving.repository import CONFIG, read_config, served_versions, versions, write_config
 from zoo.deployment.file_models import add_file_models, check_leftovers
 from zoo.deployment.interface import check_same_interface, check_same_tensors, write_interface
-from zoo.deployment.precision_settings import Config, fits, is_quantised, precision_in
+from zoo.deployment.precision_settings import Config, is_quantised, precision_in
 from zoo.deployment.repository import Exported, next_version
 
 
@@ -76,7 +76,7 @@ def _changing_config(folder: Path, config: Config) -> Iterator[None]:
 
 
 def _check_older_versions(folder: Path, precision: str) -> None:
-    """All versions share one configuration, so those that stay in service must suit a new precision too."""
+    """All versions share one configuration. Those that stay in service may go to float32, but to no lower precision."""
     config = read_config(folder)
     before = precision_in(config)
     if before == precision:
@@ -86,11 +86,10 @@ def _check_older_versions(folder: Path, precision: str) -> None:
     if "specific" not in policy and "all" not in policy:
         others = policy.get("latest", {}).get("num_versions", 1) - 1
         staying = staying[-others:] if others > 0 else []
-    programs = {version: find_program(folder / str(version)) for version in staying}
     unfit = [
         str(version)
-        for version, program in programs.items()
-        if not fits(program, precision) or (before == "int8" and is_quantised(program))
+        for version in staying
+        if precision != "float32" or (before == "int8" and is_quantised(find_program(folder / str(version))))
     ]
     if unfit:
         raise ZooError(

@@ -11,12 +11,16 @@ from checkpoints.card import DEFAULT_CARD
 from checkpoints.errors import ZooError
 from checkpoints.loading import fetch
 from checkpoints.progress import Progress, Task, silent
+from serving.onnx_export import lacking_packages, obstacle
+from zoo.bench.inputs import kinds_lacking
 from zoo.bench.peers.comparison import PeerComparison, compare_row
 from zoo.bench.peers.processor import speed_flags
+from zoo.bench.peers.programs import write_apart
 from zoo.bench.peers.row import PeerRow, PlannedRow
 from zoo.bench.peers.table import Inputs, every_row
 from zoo.core.limits import MOST_SECONDS, check_range
 from zoo.core.verdicts import Judgement, Verdict, combine
+from zoo.data.packed.finding import data_exists
 from zoo.jobs.timed_validation import validation_row
 from zoo.reports.folder import choose_folder, owning
 
@@ -33,18 +37,14 @@ class Peers:
     folder: Path
 
     def rows(self) -> list[list[str]]:
-        """The comparisons with peers as a table of text, under its headings."""
-        rows = [["work", "peer", "ours/s", "peer/s", "ratio [95%]", "target", ""]]
-        for each in self.comparisons:
-            if each.table == "peers":
-                rows.append([*_cells(each), f"{each.target}x" if each.target else "-", each.status])
-        return rows
+        """All the comparisons as one table of text, under its headings."""
+        return _against_targets(self.comparisons)
 
     def tables(self) -> dict[str, list[list[str]]]:
         """Each table that has a row, by its title."""
         gains = [[*_cells(each), each.status] for each in self.comparisons if each.table == "optimisations"]
         tables = {
-            "Ours against the peers": self.rows(),
+            "Ours against the peers": _against_targets([each for each in self.comparisons if each.table == "peers"]),
             "What each optimisation gives": [["work", "without it", "with/s", "without/s", "gain [95%]", ""], *gains],
             "The precisions of the tuned rows": self._precision_rows(),
         }
@@ -60,6 +60,11 @@ class Peers:
                 if row not in rows:  # two rows share our precisions
                     rows.append(row)
         return rows
+
+
+def _against_targets(comparisons: list[PeerComparison]) -> list[list[str]]:
+    rows = [[*_cells(each), f"{each.target}x" if each.target else "-", each.status] for each in comparisons]
+    return [["work", "peer", "ours/s", "peer/s", "ratio [95%]", "target", ""], *rows]
 
 
 def _cells(comparison: PeerComparison) -> list[str]:
@@ -136,12 +141,12 @@ def _check(inputs: Inputs) -> None:
     if inputs.calibration_clips and not inputs.clips:
         raise ZooError("--calibration-clips needs --clips")
     for path in (*inputs.labelled, inputs.calibration, inputs.calibration_clips):
-        if path and not path.exists():
+        if path and not data_exists(path):
             raise ZooError(f"{path} does not exist")
 
 
 def _selected(rows: list[Row], select: str | None) -> list[Row]:
-    texts = (select or "").split("|")
+    texts = [text for text in (select or "").split("|") if text] or [""]
     for text in texts:
         if not any(text.lower() in row.name.lower() for row in rows):
             raise ZooError(f"no row's name holds {text!r}; there are: {'; '.join(row.name for row in rows)}")
@@ -149,8 +154,11 @@ def _selected(rows: list[Row], select: str | None) -> list[Row]:
 
 
 def _runnable(rows: list[Row]) -> tuple[list[Row], list[str]]:
-    """The rows that have their data, and a note on each of the others."""
+    """The rows that have their data and their Paddle, and a note on each of the others."""
     lacking = {row.name: row.lacks for row in rows if isinstance(row, PlannedRow) and row.lacks}
+    by_onnx = [row.name for row in rows if row.name not in lacking and "paddle2onnx" in row.needs]
+    if by_onnx and not lacking_packages() and write_apart(obstacle):
+        lacking |= dict.fromkeys(by_onnx, "its peers need paddle2onnx, and that needs Paddle 3")
     notes = [f"{name!r} is left out: {lacks}" for name, lacks in lacking.items()]
     if len(lacking) == len(rows):
         raise ZooError(notes[0])
@@ -170,9 +178,10 @@ def _compare(rows: list[Row], budget: float, progress: Progress) -> list[PeerCom
 
 def _notes(inputs: Inputs, comparisons: list[PeerComparison]) -> list[str]:
     are_all_tuned = all(comparison.precisions for comparison in comparisons)  # those take no generated files
-    kinds = {} if are_all_tuned else {"photos": inputs.images, "clips": inputs.clips}
+    kinds = [] if are_all_tuned else [("photos", "images", inputs.images), ("clips", "clips", inputs.clips)]
+    generated = [word for word, kind, given in kinds if not given or kind in kinds_lacking(given)]
     return [
-        *(f"generated {kind} stood in for real ones" for kind, given in kinds.items() if not given),
+        *(f"generated {kind} stood in for real ones" for kind in generated),
         f"of the flags that decide a precision's speed, the processor has {', '.join(speed_flags()) or 'none'}",
         *dict.fromkeys(note for comparison in comparisons for note in comparison.notes),
     ]

@@ -20,7 +20,6 @@ from zoo.deployment.ensemble import ensemble_name
 from zoo.deployment.installing import check_installable, install
 from zoo.deployment.interface import check_same_interface
 from zoo.deployment.precision_settings import Config, device_in, fits, precision_in, turns_onednn_off, with_precision
-from zoo.deployment.precisions import TENSORRT
 from zoo.deployment.repository import Exported, export_weights, model_config, placed
 from zoo.models.sources import source_of
 from zoo.runtime.inputs import with_inputs
@@ -75,8 +74,8 @@ def export(
         ensemble: Also write the models that take encoded files.
         precision: "float32"; on a CPU "bfloat16" or "int8"; elsewhere "float16", and on NVIDIA's GPUs
             "tensorrt-fp16". The program is `tune`'s. By default float32, or that of a model that is there already.
-        calibration: Files to calibrate "int8" on, which need no labels.
-        data: In place of `calibration`: the data of which `tune` and `validate` would hold out a part for it.
+        calibration: Files to calibrate "int8" on, in a folder that needs no labels.
+        data: Read only without `calibration`: the data of which `tune` and `validate` would hold out a part for it.
         labels: The list, where it lies apart from the folder `data`.
         classes: A file that says which class each number stands for.
         numbering: How labels count: "auto", "zero-based", "one-based", "devkit" or "names".
@@ -99,6 +98,8 @@ def export(
     repository = Path(repository)
     source = source_of(card)
     target = find_device(device)
+    if not data and (labels or classes or encoding or columns or split or numbering != "auto"):
+        raise ZooError("--labels, --classes, --numbering, --encoding, --columns and --split say how to read --data")
     options = DataOptions(data, labels, classes, numbering, encoding, columns, split=split) if data else None
     samples = _choose_calibration(card, precision, options, calibration, inputs)
     exporter = _Exporter(
@@ -174,7 +175,7 @@ class _Exporter:
             obstacle = f"{self.device} does not have"
         with tempfile.TemporaryDirectory(prefix="zoo-export-") as scratch:
             program = Path(scratch) / "program"
-            form = TENSORRT if precision == TENSORRT and not obstacle else "float32"
+            form = "float32" if obstacle or precision == "int8" else precision
             self.notes.extend(write_calibrated(self.card, self.weights, form, None, program, self.progress))
             if not obstacle and not fits(find_program(program), precision):
                 obstacle = "the new program does not fit"

@@ -29,6 +29,8 @@ class TableRow:
     """From files to logits, as that one run went."""
     samples: int
     folder: Path
+    precision: str | None = None
+    """Only one below float32, in a run of `validate --precision`."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class RunTable:
         for run in self.runs:
             rows.append(
                 [
-                    run.model,
+                    f"{run.model} in {run.precision}" if run.precision else run.model,
                     _percent(run.top1, run.top1_interval),
                     _percent(run.top5, run.top5_interval),
                     f"{run.parameters / 1e6:.2f} M" if run.parameters else "-",
@@ -58,6 +60,7 @@ class RunTable:
 
     def figures(self) -> list[dict[str, object]]:
         """A number in each cell, for a spreadsheet. As in timm's tables: percents, and millions of parameters."""
+        has_lower = any(run.precision for run in self.runs)
         return [
             {
                 "model": run.model,
@@ -69,6 +72,7 @@ class RunTable:
                 "samples_per_second": run.samples_per_second and round(run.samples_per_second, 2),
                 "samples": run.samples,
                 "run": str(run.folder),
+                **({"precision": run.precision or "float32"} if has_lower else {}),
             }
             for run in self.runs
         ]
@@ -116,6 +120,7 @@ def _row(run: Run) -> TableRow:
         samples_per_second=run.samples_per_second,
         samples=accuracy.samples,
         folder=run.folder,
+        precision=run.setup.lower_precision,
     )
 
 

@@ -127,7 +127,7 @@ def validate(
         threads: CPU threads. By default this process's share of the cores.
         batch_size: Samples per batch. By default it suits the device and the model.
         precision: "float32"; on a CPU "bfloat16" or "int8"; elsewhere "float16". The program is `tune`'s.
-        calibration: Files to calibrate "int8" on, which need no labels. By default a part of the data does, and
+        calibration: Files to calibrate "int8" on. A folder needs no labels. By default a part of the data does, and
             is then not scored.
         expect: The top-1 to expect, as a fraction.
         baseline: A run folder on the same data to judge against.

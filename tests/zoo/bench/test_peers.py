@@ -14,6 +14,7 @@ import zoo
 from checkpoints.recipe import Recipe
 from serving.cpu import SWITCH
 from serving.devices import CPU
+from tests.support import write_tiny_card
 from tests.zoo.bench.probes import Constant, KeepsFreedMemory
 from zoo.bench.peers.comparison import PeerComparison, against_target, compare_row
 from zoo.bench.peers.engines import OnnxRuntime, OpenVino, TemporalShift
@@ -75,8 +76,10 @@ def test_the_engines_give_our_logits_from_our_export(tiny):
 
 
 @pytest.mark.oldest
-def test_the_shift_by_parts_keeps_clips_apart(tiny_tsm):
-    cases = (kind(tiny_tsm, 3, real_weights=True) for kind in (TemporalShift, Inference))
+@pytest.mark.parametrize("frames", [2, 3, 8])
+def test_the_shift_by_parts_keeps_clips_apart(frames, tmp_path):
+    tsm = write_tiny_card(tmp_path, "tsm", frames=frames)
+    cases = (kind(tsm, 3, real_weights=True) for kind in (TemporalShift, Inference))
     np.testing.assert_allclose(*map(output, cases), atol=1e-5)
 
 

@@ -14,7 +14,7 @@ from zoo.bench.peers import choice
 from zoo.bench.peers.choice import Contest, is_within
 from zoo.bench.peers.programs import Programs
 from zoo.bench.peers.samples import Sample, divide, labelled_samples, unlabelled_samples, write_prepared
-from zoo.bench.peers.tuned import resnet_target, tsm_target, tuned_resnet_rows
+from zoo.bench.peers.tuned import resnet_target, tsm_target, tsm_weights, tuned_resnet_rows
 from zoo.models.sources import source_of
 from zoo.runtime.engines import reference_engine
 
@@ -117,3 +117,16 @@ def test_a_precision_with_other_answers_is_not_chosen(tiny, photos, monkeypatch)
         ("ort", 0, False, False),
     ]
     assert "float16 (ours) is left out" in found.notes[-1]
+
+
+@pytest.mark.slow
+def test_labels_that_float32_cannot_match_judge_nothing(tiny, photos):
+    card = tiny.model_copy(update={"accuracy": zoo.load_card("resnet50.a1_in1k").accuracy})
+    samples = divide(tiny.recipe, labelled_samples(tiny, [photos]), None)
+    with ExitStack() as resources, pytest.raises(zoo.ZooError, match="so the labels cannot judge"):
+        _ = Contest(Programs(card, source_of(tiny).load_weights, resources), 4, samples, points=1).ours
+
+
+def test_the_tuned_tsm_has_the_backbone_of_the_resnet(tiny, tiny_tsm):
+    backbone, tensors = source_of(tiny).load_weights().tensors, tsm_weights(tiny_tsm, tiny).tensors
+    assert {name for name in tensors if not np.array_equal(tensors[name], backbone[name])} == set(tiny.topology.head)

@@ -81,6 +81,7 @@ def test_validate_refuses(tiny, photos, arguments, fault):
         ({"precision": "fp8"}, "unknown precision 'fp8'"),
         ({"precision": "tensorrt-fp16", "device": "cpu"}, "not to be had on cpu"),
         ({"precision": "int8"}, "give --calibration or --data"),
+        ({"precision": "int8", "calibration": ".", "split": "train"}, "say how to read --data"),
         ({"data": "."}, "are for --precision int8"),
     ],
 )
@@ -98,6 +99,7 @@ def test_a_precision_needs_its_device_and_onednn(tiny):
         check_precision(without, "int8", CPU)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_bfloat16")
 def test_a_run_records_its_precision_and_resumes_in_no_other(tiny, photos):
     def interrupt(task, done, total):
@@ -116,8 +118,12 @@ def test_a_run_records_its_precision_and_resumes_in_no_other(tiny, photos):
     assert zoo.compare("float", "lower").differences == {"precision": ("float32", "bfloat16")}
     formats = [json.loads(Path(run, "result.json").read_text())["format_version"] for run in ("float", "lower")]
     assert formats == [1, 2]
+    table = zoo.table(["float", "lower"])
+    assert {row[0] for row in table.rows()[1:]} == {"tiny", "tiny in bfloat16"}
+    assert {row["precision"] for row in table.figures()} == {"float32", "bfloat16"}
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_bfloat16")
 def test_bfloat16_takes_the_place_of_ort_and_a_plain_export_keeps_it(tiny):
     zoo.export(tiny, "models", device="cpu", ensemble=False)
@@ -128,6 +134,21 @@ def test_bfloat16_takes_the_place_of_ort_and_a_plain_export_keeps_it(tiny):
     options, _ = read_options(read_config(MODEL))
     assert (result.version, options.precision, options.ort) == (3, "bfloat16", False)
     assert "no accuracy check" in result.notes[0]
+    assert find_program(MODEL / "3").program.kind == "legacy"
+
+
+@pytest.mark.usefixtures("_bfloat16")
+def test_an_older_version_is_not_taken_along_to_bfloat16(tiny):
+    zoo.export(tiny, "models", device="cpu", ensemble=False)
+    write_config(MODEL, read_config(MODEL) | {"version_policy": {"all": {}}})
+    with pytest.raises(ZooError, match="keeps serving version 1"):
+        zoo.export(tiny, "models", precision="bfloat16")
+
+
+def test_a_folder_without_labels_is_no_data_for_a_model_that_is_no_classifier(photos):
+    write_detector_export("det")
+    with pytest.raises(ZooError, match="classifier"):
+        zoo.tune("det", data=next(photos.iterdir()))
 
 
 @pytest.mark.slow
@@ -151,6 +172,7 @@ def test_export_writes_the_program_that_tune_tries_and_validate_runs(tiny, label
     samples = open_loader("reference", tiny.recipe, 8, 1)(files).inputs
     engine = predictor_engine(exported_int8 / "tiny/1", CPU, Options(precision="int8"))
     np.testing.assert_array_equal(engine(samples)[0], run.logits[:8])
+    assert zoo.compare("float32", "int8").samples == len(run.table)
     assert zoo.validate(tiny, labelled, baseline="int8", **options).comparison.samples == len(run.table)
 
 
@@ -218,13 +240,13 @@ def test_a_model_that_is_no_classifier_is_calibrated_on_its_one_input():
     samples = random.standard_normal((8, 3, 32, 32), np.float32)
     np.savez("one.npz", x=samples)
     np.savez("two.npz", x=samples, y=samples[:, 0, 0, :2])
-    save_export(small_layer(), "single", (-1, 3, 32, 32))
+    save_export(small_layer(), "single", (2, 3, 32, 32))
     write_detector_export("det")
     for name, inputs, fault in (("single", None, "needs --inputs"), ("det", "two.npz", "with one input")):
         with pytest.raises(ZooError, match=fault):
             zoo.export(name, "models", device="cpu", precision="int8", inputs=inputs)
     zoo.export("single", "models", device="cpu")
     assert zoo.export("single", "models", precision="int8", inputs="one.npz").version == 2
-    (expected,) = predictor_engine(Path("models/single/1"))(samples)
-    (lower,) = predictor_engine(Path("models/single/2"), CPU, Options(precision="int8"))(samples)
+    (expected,) = predictor_engine(Path("models/single/1"))(samples[:2])
+    (lower,) = predictor_engine(Path("models/single/2"), CPU, Options(precision="int8"))(samples[:2])
     assert 0 < np.abs(lower - expected).max() < 0.1 * np.abs(expected).max()

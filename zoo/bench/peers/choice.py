@@ -22,6 +22,7 @@ from zoo.runtime.workers import WorkerError
 OUR_PRECISIONS = ("float32", ORT, "bfloat16", "int8")
 OPENVINO_PRECISIONS = ("float32", "bfloat16", "int8")
 _NO_CLASS = -1
+_FEW_CLASSES = 3
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,10 @@ class Contest:
     @cached_property
     def ours(self) -> Choice:
         choice = self._choose(OURS, OUR_PRECISIONS, self._our_case, start)
-        return Choice(choice.case, choice.precisions, (self._samples.note, *self._programs.notes, *choice.notes))
+        notes = [self._samples.note, *self._programs.notes, *choice.notes]
+        if (classes := len(set(np.asarray(self._float32_answers).tolist()))) < _FEW_CLASSES:
+            notes.append(f"float32 answers with only {classes} of its classes on these samples, so the check is weak")
+        return Choice(choice.case, choice.precisions, tuple(notes))
 
     @cached_property
     def openvino(self) -> Choice:
@@ -97,12 +101,12 @@ class Contest:
                     cases[precision] = case_of(precision)
                     sides[precision] = start_side(cases[precision], resources)
                     answers[precision] = sides[precision].apply(score)
+                    if (engine, precision) == (OURS, "float32"):
+                        self._set_the_mark(answers[precision])
                 except WorkerError as error:
                     if precision == "float32":
                         raise
                     notes.append(f"{self._programs.card.name} in {precision} ({engine}) is left out: {error}")
-            if engine == OURS:
-                self._float32_answers = answers["float32"]
             right = {precision: self._right(each) for precision, each in answers.items()}
             accurate = self._accurate(right)
             if not accurate:
@@ -111,6 +115,16 @@ class Contest:
         total = len(self._samples.judges)
         scored = (ScoredPrecision(engine, name, right[name], total, name in accurate, name == chosen) for name in right)
         return Choice(cases[chosen], tuple(scored), tuple(notes))
+
+    def _set_the_mark(self, answers: Array) -> None:
+        """Under wrong labels float32 has nothing to lose, and any precision would pass."""
+        self._float32_answers = answers
+        card, right, total = self._programs.card, self._right(answers), len(answers)
+        if card.accuracy and right < card.accuracy.top1 / 2 * total:
+            raise ZooError(
+                f"{card.name} gets only {right:,} of {total:,} labelled samples right in float32, so the labels cannot "
+                "judge a precision: `zoo validate --diagnose` looks for the cause"
+            )
 
     def _right(self, answers: Array | None) -> int:
         labels = [sample.label for sample in self._samples.judges]

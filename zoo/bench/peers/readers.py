@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from checkpoints.checkpoint import Array
+from serving.cpu import keep_freed_memory
 from serving.devices import core_count
 from zoo.bench.host_loaders import decode_all_then_pick
 from zoo.bench.loading import Loading
@@ -25,6 +26,7 @@ class Frames(Loading):
     def open(self, resources: ExitStack) -> Workload:
         import cv2
 
+        keep_freed_memory()  # as our loaders do, and every peer
         cv2.setNumThreads(1)
         pool = resources.enter_context(ThreadPoolExecutor(core_count()))
         files = list(islice(cycle(self.files), self.batch_size * self.batches))

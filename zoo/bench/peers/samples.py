@@ -12,11 +12,12 @@ from checkpoints.card import Card
 from checkpoints.checkpoint import Array
 from checkpoints.recipe import Recipe
 from serving.devices import core_count
-from zoo.bench.inputs import input_media, kinds_lacking
 from zoo.data.dataset import read_data
 from zoo.data.loaders import open_loader
 from zoo.data.media import FILE_LIMITS, DataError, Media, MediaError, read_bytes
 from zoo.data.options import DataOptions
+from zoo.data.packed.finding import find_shards
+from zoo.data.unlabelled import files_in
 from zoo.deployment.precisions import calibration_size
 
 T = TypeVar("T")
@@ -50,13 +51,14 @@ def labelled_samples(card: Card, paths: Iterable[Path]) -> list[Sample]:
 
 
 def unlabelled_samples(card: Card, path: Path) -> list[Sample]:
-    """The files that a list names, or those under a folder."""
-    if path.is_file() and path.suffix in (".list", ".txt", ".csv"):
+    """The files under a folder, or those of a labelled list or of shards."""
+    video = card.recipe.is_video
+    if not path.is_dir() or find_shards(path, video):
         return [Sample(each.media) for each in labelled_samples(card, [path])]
-    kind = "clips" if card.recipe.is_video else "images"
-    if kind in kinds_lacking(path):
-        raise DataError(f"{path} holds no {kind}")
-    return [Sample(media) for media in input_media(card.recipe.is_video, path)]
+    files = files_in(path, video)
+    if not len(files):
+        raise DataError(f"{path} holds no {'clips' if video else 'images'}")
+    return [Sample(media) for media in files.media(range(len(files)))]
 
 
 def divide(recipe: Recipe, given: Sequence[Sample], for_calibration: Sequence[Sample] | None) -> Samples:

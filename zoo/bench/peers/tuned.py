@@ -24,6 +24,7 @@ _TSM_NOTE = (
     "TSM is tuned on ResNet50's backbone under a seeded head, not on its published weights: "
     "its answers are compared with float32's, and say nothing of accuracy on Kinetics"
 )
+_NNCF_NOTE = "OpenVINO's INT8 is that of `nncf.quantize`; NNCF's own search for layers to leave in float is not run"
 
 
 def resnet_target(flags: Collection[str]) -> float:
@@ -58,7 +59,7 @@ def tuned_resnet_rows(
 
 
 def tuned_tsm_row(programs: Programs, clips: Path | None, calibration: Path | None) -> PlannedRow:
-    has_clips = clips is not None and "clips" not in kinds_lacking(clips)
+    has_clips = clips is not None and (clips.is_file() or "clips" not in kinds_lacking(clips))
     return PlannedRow(
         name="TSM tuned, against float32",
         prepare=partial(_tuned_tsm, programs, clips, calibration),
@@ -111,5 +112,5 @@ def _against_openvino(contest: Contest, name: str) -> PeerRow:
         peers={f"OpenVINO {theirs.case.precision}": theirs.case},
         tolerance=None,
         precisions=ours.precisions + theirs.precisions,
-        notes=ours.notes + theirs.notes,
+        notes=(*ours.notes, *theirs.notes, _NNCF_NOTE),
     )

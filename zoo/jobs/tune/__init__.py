@@ -71,7 +71,7 @@ def tune(
         repository: The model repository that gets the winner.
         data: Labelled data for the accuracy check, or a plain folder of files, on which top-1 must then stay
             float32's. Without it only float32 is tried.
-        calibration: Files to calibrate INT8 on, which need no labels. By default a part of the data does, and
+        calibration: Files to calibrate INT8 on. A folder needs no labels. By default a part of the data does, and
             then does not judge INT8.
         labels: The list, where it lies apart from the folder `data`.
         classes: A file that says which class each number stands for.

@@ -97,7 +97,7 @@ class AccuracyCheck:
             self._baseline = run_validation(baseline_plan, self._progress).folder
         served_plan = replace(
             float32_plan,
-            session=SessionOptions(runner=url),
+            session=self._through(url),
             baseline=self._baseline,
             out=self._folder / precision,
             calibration=self._testbed.calibration if precision == "int8" else None,
@@ -111,8 +111,13 @@ class AccuracyCheck:
             if unreadable := self._float32_answers.unreadable:
                 self.notes.append(f"{len(unreadable):,} unreadable files were left out: {some(unreadable, 3)}")
         samples = self._samples_for_int8 if precision == "int8" else self._samples
-        served = self._answers(SessionOptions(runner=url), samples)
+        served = self._answers(self._through(url), samples)
         return against_float32(self._float32_answers, served, float32_plan.criteria.margin)
+
+    def _through(self, url: str) -> SessionOptions:
+        """With float32's decoder, so that only the precision differs."""
+        device = self._testbed.device
+        return SessionOptions(runner=url, device=str(device) if device.is_cuda else None)
 
     def _answers(self, options: SessionOptions, samples: Dataset) -> Answers:
         with open_session(self._card, options, self._progress, len(samples)) as session:
