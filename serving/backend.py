@@ -12,6 +12,7 @@ import triton_python_backend_utils as triton
 from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
 from checkpoints.formats.blobs import BFLOAT16
+from serving.cpu import spin_briefly
 from serving.metrics import Queue, model_labels, shared_metric
 from serving.model import Model, Refusal
 from serving.paddle_import import import_paddle
@@ -57,6 +58,7 @@ class TritonPythonModel:
         return config
 
     def initialize(self, args: dict[str, str]) -> None:
+        spin_briefly()
         gpu = int(args["model_instance_device_id"]) if args["model_instance_kind"] == "GPU" else None
         with _plainly():
             self.queue = Queue(args)

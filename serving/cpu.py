@@ -1,4 +1,4 @@
-"""Two settings of the process that make Paddle's CPU kernels faster. ZOO_CPU_TUNING=0 leaves both alone."""
+"""Settings of the process that make Paddle's CPU kernels faster. ZOO_CPU_TUNING=0 leaves them all alone."""
 
 import ctypes
 import os
@@ -28,3 +28,9 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
             ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)  # only the main arena can keep more than 64 MiB
             ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def spin_briefly() -> None:
+    """For a served model, before Paddle first computes. Idle threads would spin for 0.2 s on the decoder's cores."""
+    if _is_wanted() and "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("KMP_BLOCKTIME", "1")

@@ -13,6 +13,7 @@ from typing import Literal, TypeVar
 
 from checkpoints.errors import ZooError
 from serving import warden
+from zoo.runtime.idling import wait_for_idle_servers
 
 Failure = Literal["refused", "failed", "crashed", "hung"]
 Child = TypeVar("Child", bound="ChildProcess")
@@ -83,8 +84,10 @@ class ChildProcess:
         return self._process is not None
 
     def pause(self) -> None:
-        """Stop the process, with all its threads and children, until the next message."""
+        """Stop the process, its threads and its children until the next message, and wait for its servers to rest."""
         self._signal(signal.SIGSTOP)
+        if self._process:
+            wait_for_idle_servers(self._process.pid)
 
     def stop(self, patience: float = 10) -> None:
         """End the process and its children, killing them if they take over `patience` seconds."""

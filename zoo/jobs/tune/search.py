@@ -1,5 +1,6 @@
 """The search: change one setting at a time, and keep the best so far."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -27,6 +28,7 @@ from zoo.jobs.tune.accuracy import AccuracyCheck
 from zoo.jobs.tune.latency import experiment_on, highest_rate, trial_at
 from zoo.jobs.tune.result import Attempt
 from zoo.jobs.tune.testbed import Testbed
+from zoo.runtime.idling import wait_for_idle_servers
 
 Variation = Callable[[Testbed, Candidate], list[Candidate]]
 """From the best candidate so far to its variations in one setting."""
@@ -220,7 +222,13 @@ class Search:
 
     def _serve(self, candidate: Candidate, slot: str, progress: Progress, resources: ExitStack) -> Timer:
         self._tell_of_measuring(candidate, progress)
-        return resources.enter_context(self._testbed.serving(candidate, slot)).load.time
+        load = resources.enter_context(self._testbed.serving(candidate, slot)).load
+
+        def time_alone() -> float:
+            wait_for_idle_servers(os.getpid())
+            return load.time()
+
+        return time_alone
 
     def _tell_of_measuring(self, candidate: Candidate, progress: Progress) -> None:
         progress(Task("Measuring again", str(candidate)), next(self._servers_for_measuring), None)
