@@ -21,7 +21,7 @@ from serving.devices import CPU
 from tests.serving.stand_ins import stubs_of
 from tests.support import descendants, wait_for, write_tiny_card
 from zoo.bench.remote import RemoteWorkload
-from zoo.bench.workloads import Inference, Serving
+from zoo.bench.workloads import Burst, Inference, Serving
 from zoo.core.ratios import compare
 from zoo.runtime.known_answer import noise
 from zoo.runtime.runners import open_runner
@@ -63,7 +63,7 @@ def start(case, resources):
 
 def resnet():
     card = zoo.load_card(DEFAULT_CARD)
-    local = partial(start, Inference(card, 8))
+    local = partial(start, Burst(Inference(card, 8), 4))
     for protocol in ("grpc", "http"):
         served = Serving(card, protocol=protocol, requests=32)
         print(protocol, compare(local, partial(start, served), 20))

@@ -158,6 +158,22 @@ class Serving(ModelCase):
         return resources.enter_context(concurrent_requests(url, inputs, self.concurrency, self.requests))
 
 
+@dataclass(frozen=True)
+class Burst:
+    """Several steps of a case as one, after another off the clock: as much work as a server's burst, and as warm."""
+
+    case: Case
+    steps: int
+
+    def open(self, resources: ExitStack) -> Workload:
+        workload = self.case.open(resources)
+
+        def burst() -> object:
+            return [workload.step() for _ in range(self.steps)][-1]
+
+        return Workload(burst, self.steps * workload.items, run_in=workload.step)
+
+
 def _insist_on_onednn(model_folder: Path) -> None:
     """Unless the card says otherwise. The backend then fails where it would go on, more slowly, with plain Paddle."""
     config = read_config(model_folder)

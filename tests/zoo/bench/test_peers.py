@@ -6,6 +6,7 @@ import sys
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -25,7 +26,8 @@ from zoo.bench.peers.row import OURS, PeerRow, ScoredPrecision
 from zoo.bench.peers.sides import start_peer
 from zoo.bench.peers.table import Inputs, against_host_loaders, every_row, tiny_rows
 from zoo.bench.steady import CannotRunError
-from zoo.bench.workloads import Inference, Loading, TrainingStep
+from zoo.bench.workloads import Burst, Inference, Loading, TrainingStep
+from zoo.core.timing import Workload
 from zoo.jobs.bench_peers import Peers
 from zoo.jobs.timed_validation import validation_row
 from zoo.models.sources import source_of
@@ -208,3 +210,11 @@ def test_the_tiny_rows_do_the_same_work():
     ours, theirs = (output(replace(case, batches=2)) for case in (evaluation.ours, plain))
     assert np.abs(ours - theirs).mean() < evaluation.tolerance < np.abs(ours - theirs[::-1]).mean()
     assert 0.05 < output(validation_row().ours) < 0.15  # chance, among ten classes
+
+
+def test_a_burst_counts_the_items_of_its_timed_steps():
+    steps = []
+    case = SimpleNamespace(open=lambda resources: Workload(lambda: steps.append(1), 8))
+    workload = Burst(case, 6).open(None)
+    workload.time()
+    assert (workload.items, len(steps)) == (48, 7)

@@ -18,12 +18,13 @@ from zoo.bench.peers.reference import ReferenceBatch
 from zoo.bench.peers.row import OURS, PeerRow, PlannedRow
 from zoo.bench.peers.tiny import TinyLoading, tiny_card
 from zoo.bench.peers.tuned import tsm_weights, tuned_resnet_rows, tuned_tsm_row
-from zoo.bench.workloads import Inference, Loading, Serving, TrainingStep
+from zoo.bench.workloads import Burst, Inference, Loading, Serving, TrainingStep
 from zoo.core.agreement import TOLERANCE
 from zoo.models.sources import source_of
 
 RESNET50_GFLOP = 8.18  # 4.09 G multiply-adds at 224 pixels, by direct convolution
 _BATCH = 8
+_REQUESTS = 48
 # DALI's plain pipeline rounds the crop differently, and so agrees on a picture only to a few grey levels.
 _PICTURE_TOLERANCE = 0.15
 # About half a grey level. On photos DALI is off by 0.003, another filter by over 0.02, and no antialiasing by 0.05.
@@ -167,7 +168,7 @@ def resnet_rows(programs: Programs, images: Path | None) -> list[PeerRow | Plann
     resnet = programs.card
     inference = Inference(resnet, _BATCH, real_weights=True)
     training = TrainingStep(resnet, _BATCH, real_weights=True)
-    photos = tuple(input_files(video=False, data=images)[:48])
+    photos = tuple(input_files(video=False, data=images)[:_REQUESTS])
     pytorch = partial(PyTorch, resnet, _BATCH, real_weights=True)
     return [
         PlannedRow(
@@ -191,8 +192,8 @@ def resnet_rows(programs: Programs, images: Path | None) -> list[PeerRow | Plann
         PeerRow(
             name="ResNet50 through Triton, JPEG in",
             target=0.9,
-            ours=Serving(resnet, real_weights=True, requests=48, files=photos),
-            peers={"in-process predictor": inference},
+            ours=Serving(resnet, real_weights=True, requests=_REQUESTS, files=photos),
+            peers={"in-process predictor": Burst(inference, _REQUESTS // _BATCH)},
             tolerance=None,
         ),
         PeerRow(
