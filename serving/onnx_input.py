@@ -130,7 +130,7 @@ def _has_even_windows(size: int, windows: int) -> bool:
 def _give_open_splits_a_size(document: Document) -> None:
     """paddle2onnx splits only a known size into equal parts. An assignment makes one up for the split alone."""
     makers: dict[int, tuple[Document, Document]] = {}
-    operators = []
+    operators: list[Document] = []
     for operator in operators_of(document):
         makers |= {result["%"]: (operator, result["TT"]) for result in _results(operator)}
         if kind_of(operator) == "split_with_num":
