@@ -12,6 +12,7 @@ from checkpoints.card import Card
 from checkpoints.checkpoint import Array
 from checkpoints.recipe import Recipe
 from serving.devices import core_count
+from zoo.bench.inputs import kinds_lacking
 from zoo.data.dataset import read_data
 from zoo.data.loaders import open_loader
 from zoo.data.media import FILE_LIMITS, DataError, Media, MediaError, read_bytes
@@ -55,9 +56,10 @@ def unlabelled_samples(card: Card, path: Path) -> list[Sample]:
     video = card.recipe.is_video
     if not path.is_dir() or find_shards(path, video):
         return [Sample(each.media) for each in labelled_samples(card, [path])]
+    kind = "clips" if video else "images"
+    if kind in kinds_lacking(path):
+        raise DataError(f"{path} holds no {kind}")
     files = files_in(path, video)
-    if not len(files):
-        raise DataError(f"{path} holds no {'clips' if video else 'images'}")
     return [Sample(media) for media in files.media(range(len(files)))]
 
 
