@@ -116,7 +116,8 @@ def test_a_precision_with_other_answers_is_not_chosen(tiny, photos, monkeypatch)
         ("float32", 13, True, True),
         ("ort", 0, False, False),
     ]
-    assert "float16 (ours) is left out" in found.notes[-1]
+    assert "float16 (ours) is left out" in found.notes[-2]
+    assert "only 2 of its classes" in found.notes[-1]
 
 
 @pytest.mark.slow
