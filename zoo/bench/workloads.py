@@ -160,7 +160,7 @@ class Serving(ModelCase):
 
 @dataclass(frozen=True)
 class Burst:
-    """Several steps of a case as one, after another off the clock: as much work as a server's burst, and as warm."""
+    """Several steps of a case as one, after another off the clock: as much work as a server's burst."""
 
     case: Case
     steps: int
