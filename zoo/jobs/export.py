@@ -172,17 +172,17 @@ class _Exporter:
         config = self._config()
         obstacle = None
         if self.moves and precision not in precisions_on(self.device):
-            obstacle = f"{self.device} does not have"
+            obstacle = f"{self.device} does not have it"
         with tempfile.TemporaryDirectory(prefix="zoo-export-") as scratch:
             program = Path(scratch) / "program"
             form = "float32" if obstacle or precision == "int8" else precision
             self.notes.extend(write_calibrated(self.card, self.weights, form, None, program, self.progress))
             if not obstacle and not fits(find_program(program), precision):
-                obstacle = "the new program does not fit"
+                obstacle = "the new version was not written for it"
             if obstacle:
                 config = with_precision(config, "float32", self.card)
                 self.notes.append(
-                    f"it is now served in float32, and no longer in {precision}, which {obstacle}: "
+                    f"it is now served in float32, and no longer in {precision}, since {obstacle}: "
                     "--precision or `zoo tune` lowers it again"
                 )
             else:

@@ -97,6 +97,8 @@ def table(runs: Sequence[str | Path] | str | Path) -> RunTable:
     notes = []
     if len(set(map(_data_digest, read))) > 1:
         notes.append("the runs are on different data, so their accuracies cannot be compared")
+        if any(run.setup.calibration for run in read):
+            notes[-1] += "; where only samples held out to calibrate INT8 differ, `zoo compare` pairs the rest"
     if len({(run.processor, run.setup.device, run.setup.threads, run.setup.processes) for run in read}) > 1:
         notes.append("the runs differ in hardware, threads or processes, so their speeds cannot be compared")
     return RunTable(sorted(map(_row, read), key=lambda row: -row.top1), notes)

@@ -55,7 +55,7 @@ def test_files_of_their_own_cost_the_data_only_those_that_it_has_too(tiny, photo
     shutil.copy(dataset.path(3), "own/renamed.jpg")
     chosen = choose_calibration(tiny, dataset, "own")
     assert set(dataset.files) - set(chosen.held_out_of(dataset).files) == {dataset.files[3]}
-    assert "only 2 samples" in chosen.notes[0]
+    assert "has only 2" in chosen.notes[0]
 
 
 def test_unreadable_files_are_passed_over(tiny):

@@ -16,6 +16,7 @@ from serving.programs import find_program
 from serving.repository import read_config, served_versions, versions, write_config
 from tests.own_models import save_export, small_layer, write_classifier_export, write_detector_export, write_own_factory
 from tests.precisions import has_bfloat16, write_labelled_photos
+from tests.serving.models import load
 from tests.support import card_file, write_tiny_card, zoo_json
 from zoo.data.dataset import read_data
 from zoo.data.loaders import open_loader
@@ -173,6 +174,7 @@ def test_export_writes_the_program_that_tune_tries_and_validate_runs(tiny, label
     engine = predictor_engine(exported_int8 / "tiny/1", CPU, Options(precision="int8"))
     np.testing.assert_array_equal(engine(samples)[0], run.logits[:8])
     assert zoo.compare("float32", "int8").samples == len(run.table)
+    assert "held out to calibrate INT8" in zoo.table(["float32", "int8"]).notes[0]
     assert zoo.validate(tiny, labelled, baseline="int8", **options).comparison.samples == len(run.table)
 
 
@@ -231,7 +233,9 @@ def test_a_classifier_of_any_source_is_exported_in_int8(source, photos, tmp_path
     program = Path("models", result.model, "1")
     assert is_quantised(find_program(program))
     sample = np.zeros((1, *load_card(card).recipe.shape), np.float32)
-    assert np.isfinite(predictor_engine(program, CPU, Options(precision="int8"))(sample)[0]).all()
+    (answer,) = load(program.parent).answer([{"input": sample}])  # as the backend does, by the configuration's names
+    assert answer.keys() == {"logits", "probabilities"}
+    assert np.isfinite(answer["logits"]).all()
 
 
 @pytest.mark.slow

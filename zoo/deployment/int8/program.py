@@ -3,7 +3,6 @@
 No operator is added. Ranges and the choice of layers are attributes, which Paddle's oneDNN passes read as they load it.
 """
 
-import shutil
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -24,7 +23,8 @@ from zoo.deployment.int8.rounding import rounded_filters, rounded_matrix
 class CalibratedProgram:
     def __init__(self, files: ProgramFiles, batches: Sequence[Array]) -> None:
         self._paddle = paddle = import_paddle()
-        self._names = files.path.with_name(NAMES)
+        names = files.path.with_name(NAMES)
+        self._names = names.read_bytes() if names.exists() else None
         self._scope = paddle.static.Scope()
         self._executor = paddle.static.Executor(paddle.CPUPlace())
         with static_graph(self._scope, paddle.static.Program()):
@@ -61,8 +61,8 @@ class CalibratedProgram:
         (folder / "model.pdmodel").write_bytes(self._marked(in_int8, ranges))
         with static_graph(self._scope, paddle.static.Program()):
             paddle.distributed.io.save_persistables(self._executor, str(folder), self._program, "model.pdiparams")
-        if self._names.exists():
-            shutil.copy(self._names, folder)
+        if self._names is not None:
+            (folder / NAMES).write_bytes(self._names)
 
     def _marked(self, in_int8: Collection[Layer], ranges: Mapping[str, float]) -> bytes:
         description = self._paddle.base.core.ProgramDesc(self._program.desc)
