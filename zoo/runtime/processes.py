@@ -13,7 +13,6 @@ from typing import Literal, TypeVar
 
 from checkpoints.errors import ZooError
 from serving import warden
-from zoo.runtime.idling import wait_for_idle_servers
 
 Failure = Literal["refused", "failed", "crashed", "hung"]
 Child = TypeVar("Child", bound="ChildProcess")
@@ -85,6 +84,8 @@ class ChildProcess:
 
     def pause(self) -> None:
         """Stop the process, its threads and its children until the next message, and wait for its servers to rest."""
+        from zoo.runtime.idling import wait_for_idle_servers  # it needs psutil, which `zoo doctor` must do without
+
         self._signal(signal.SIGSTOP)
         if self._process:
             wait_for_idle_servers(self._process.pid)

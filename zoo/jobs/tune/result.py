@@ -75,7 +75,8 @@ def plot_attempts(tuning: Tuning, p99_limit_ms: float | None) -> str:
         axes.plot(latencies, rates, marker, label=label)
     if p99_limit_ms is not None:
         axes.axvline(p99_limit_ms, color="0.5", linestyle="--", label="p99 limit")
-    axes.margins(0.15)  # room for the ring
+    axes.update_datalim([(0, 0)])
+    axes.margins(0.08)  # room for the ring
     axes.set(xlim=(0, None), ylim=(0, None))
     if series:
         figure.legend(frameon=False, loc="outside right upper")
