@@ -4,14 +4,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-import numpy as np
-
-from checkpoints.checkpoint import Array
 from serving.devices import CPU, Device
 from serving.errors import ServingError, summary
 from serving.forks import CrashError, in_a_fork
 from serving.heartbeat import made_progress
-from serving.lod import Value, alike, divides_into, part
+from serving.lod import Value, alike, as_array, divides_into, part
 from serving.options import Options
 from serving.predictor import NEWER_EXPORT_HINT, Predictor, predictor_config
 from serving.programs import ProgramFiles
@@ -172,7 +169,7 @@ class GuardedPredictor:
             return False
         if not all(divides_into(value, rows) for value in outputs):
             return False
-        last_row = [Value(_as_array(value)[rows - 1 :]) for value in inputs]
+        last_row = [Value(as_array(value.array)[rows - 1 :]) for value in inputs]
         expected = self._plain_answer(last_row)
         return expected is not None and _agree([part(value, rows - 1, rows) for value in outputs], expected)
 
@@ -194,11 +191,6 @@ class GuardedPredictor:
 
 def _size_of(inputs: Sequence[Value]) -> Shapes:
     return tuple((*value.array.shape, *map(len, value.lod)) for value in inputs)
-
-
-def _as_array(value: Value) -> Array:
-    """An input may be an eager tensor."""
-    return value.array if isinstance(value.array, np.ndarray) else np.asarray(value.array.numpy())
 
 
 def _agree(outputs: list[Value], expected: list[Value]) -> bool:

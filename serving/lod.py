@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,12 @@ class Value:
     @property
     def has_an_empty_sequence(self) -> bool:
         return any(start == end for offsets in self.lod for start, end in pairwise(offsets))
+
+
+def as_array(array_or_tensor: Any) -> Array:
+    """An input may be an eager tensor."""
+    array = array_or_tensor.numpy() if hasattr(array_or_tensor, "numpy") else array_or_tensor
+    return np.asarray(array, order="C")
 
 
 def offsets_name(tensor: str, level: int) -> str:

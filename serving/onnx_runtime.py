@@ -4,14 +4,13 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from checkpoints.checkpoint import Array, Spec
 from checkpoints.formats.blobs import Blob
 from checkpoints.formats.finding import outline
 from serving.devices import Device, core_count
 from serving.errors import ServingError, summary
 from serving.forks import in_a_fork
+from serving.lod import as_array
 from serving.onnx_export import obstacle, to_onnx
 from serving.onnx_input import input_name, output_name
 from serving.options import Options
@@ -61,7 +60,7 @@ class OnnxSession:
             raise ServingError(f"ONNX Runtime cannot load {files.path} as converted ({summary(error)})") from None
 
     def __call__(self, inputs: Sequence[Any]) -> list[Array]:
-        feeds = {name: _as_array(each) for name, each in zip(self._public_names, inputs, strict=True)}
+        feeds = {name: as_array(each) for name, each in zip(self._public_names, inputs, strict=True)}
         names = [output_name(place) for place in range(len(self._outputs))]
         try:
             outputs = self._session().run(names, feeds)
@@ -102,11 +101,6 @@ def _require_support(files: ProgramFiles, device: Device, options: Options) -> N
                 raise ServingError(f"the ort accelerator has no LoD, and the {side} {spec.name} is made of sequences")
             if spec.dtype in _UNSUPPORTED_TYPES:
                 raise ServingError(f"the ort accelerator has no {spec.dtype}, the type of the {side} {spec.name}")
-
-
-def _as_array(array_or_tensor: Any) -> Array:
-    array = array_or_tensor.numpy() if hasattr(array_or_tensor, "numpy") else array_or_tensor
-    return np.asarray(array, order="C")
 
 
 def _with_declared_rank(array: Array, spec: Spec) -> Array:

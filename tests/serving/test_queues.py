@@ -116,6 +116,17 @@ def test_a_backlog_is_cut_to_the_limit_by_a_batcher_without_a_timer(server, tiny
 
 
 @pytest.mark.slow
+def test_the_limit_holds_with_metrics_turned_off(tmp_path, monkeypatch):
+    models.write_double(tmp_path / "double")
+    monkeypatch.setenv("TRITONSERVER_DELAY_SCHEDULER", str(BACKLOG))
+    monkeypatch.setattr("serving.supervisor.size_arguments", lambda installation: ["--allow-metrics=false"])
+    with zoo.serve(repository=tmp_path) as server:
+        assert Counter(flood(server, "double", "x", ROW)) == {REFUSED: BATCH, None: BACKLOG - BATCH}
+        with pytest.raises(requests.ConnectionError):
+            metric(server, "paddle_request_errors_total", "double")
+
+
+@pytest.mark.slow
 def test_instances_share_a_limit_and_it_outlives_a_reload_with_the_counters(server, repository):
     def served():
         errors = Counter(flood(server, "pair", "x", ROW))

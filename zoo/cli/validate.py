@@ -103,6 +103,8 @@ def run(
         show_json(result)
     else:
         show_reading(result.reading)
+        if precision != "float32":
+            show(f"precision: {precision}")
         show_accuracy(result)
         if result.comparison:
             show_comparison(result.comparison)

@@ -131,13 +131,12 @@ class Search:
         return self.attempts[-1]
 
     @contextmanager
-    def _counting(self, sign: int = 1) -> Iterator[None]:
-        """Adds the time inside to that of the trials, or with a `sign` of -1 takes it off."""
+    def _counted_as_trial(self) -> Iterator[None]:
         started = time.monotonic()
         try:
             yield
         finally:
-            self._seconds_of_trials += sign * (time.monotonic() - started)
+            self._seconds_of_trials += time.monotonic() - started
 
     def _prepare(self, candidate: Candidate) -> None:
         testbed, precision = self._testbed, candidate.precision
@@ -159,13 +158,14 @@ class Search:
         except ZooError as error:
             return Attempt(candidate, rejected=f"not tried: {str(error)[:200]}")
         try:
-            with self._counting(), self._testbed.serving(candidate) as served:
-                if limit is None:
-                    attempt = self._at_full_load(candidate, served.load)
-                else:
-                    attempt = self._within_limit(candidate, served.url, limit)
-                with self._counting(-1):
-                    objection = self._accuracy.objection(candidate, served.url)
+            with ExitStack() as server:
+                with self._counted_as_trial():
+                    served = server.enter_context(self._testbed.serving(candidate))
+                    if limit is None:
+                        attempt = self._at_full_load(candidate, served.load)
+                    else:
+                        attempt = self._within_limit(candidate, served.url, limit)
+                objection = self._accuracy.objection(candidate, served.url)
         except ZooError as error:
             return Attempt(candidate, rejected=f"does not run here: {str(error)[:200]}")
         if objection:
