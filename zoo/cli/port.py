@@ -4,7 +4,7 @@ from typer import Argument, Option
 
 from zoo.cli import options
 from zoo.cli.ci import CiFiles
-from zoo.cli.terminal import exit_with, show_json, show_notes, show_table, show_verdict, working
+from zoo.cli.terminal import exit_with, show, show_json, show_notes, show_table, show_verdict, working
 from zoo.reports.summary import Case, Summary
 
 _SOURCES = "Hugging Face names, module:function factories, saved torch.export programs, GraphNet folders, or cards."
@@ -16,6 +16,12 @@ def run(
         str | None, Option(help="torch_to_paddle, nope, to_static, inference or cinn.", show_default="torch_to_paddle")
     ] = None,
     level: Annotated[int, Option(help="The tolerance level t at which a sample passes.")] = -4,
+    sample: Annotated[int | None, Option(metavar="N", help="Port only N samples, drawn at random.")] = None,
+    seed: Annotated[int, Option(help="The seed of that draw.")] = 0,
+    max_values: Annotated[
+        float | None, Option(help="Take only GraphNet samples with fewer values in weights and inputs, such as 35e6.")
+    ] = None,
+    jobs: Annotated[int, Option(help="How many samples run at once. They share out the cores.")] = 1,
     timeout: Annotated[float, Option(help="Seconds for each sample.", min=1)] = 900,
     device: Annotated[str, Option(help=options.DEVICE_HELP)] = "cpu",
     out: options.Out = None,
@@ -42,17 +48,25 @@ def run(
             seconds=timeout,
             out=out,
             resume=resume,
+            sample=sample,
+            seed=seed,
+            max_values=max_values,
+            jobs=jobs,
             progress=progress,
         )
     cases = [
-        Case(sample.name, "pass" if sample.passes(level) else "fail", sample.detail or sample.status)
-        for sample in result.samples
+        Case(each.name, "pass" if each.passes(level) else "fail", each.detail or each.status) for each in result.samples
     ]
-    ci.write(Summary(result.verdict, result.reason, cases=cases, tables=[result.rows()]))
+    grouped = list(result.grouped_tables().values())
+    ci.write(Summary(result.verdict, result.reason, cases=cases, tables=[*grouped, result.rows()], notes=result.notes))
     if as_json:
         show_json(result)
     else:
         show_table(result.rows())
+        for table in grouped:
+            show("")
+            show_table(table)
+        show_notes(result.notes)
         if result.resumed:
             show_notes([f"{result.resumed:,} samples are from an earlier run"])
         show_verdict(result.verdict, result.reason, result.folder)

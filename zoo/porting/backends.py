@@ -99,15 +99,15 @@ class TorchToPaddle(GraphCompilerBackend):
 
         self.program = model.exported()
         self.translation = translate(self.program, model.names)
-        write_layer(self.translation, self.folder)
+        write_layer(self.translation, self.folder, is_specialised=model.specialised > 0)
         import_paddle().set_device(self.device.paddle_name)
         self.layer = load_layer(self.folder, self.translation.weights)
         return self.layer
 
     def __call__(self, model: Any, input_spec: Sequence[Spec] = ()) -> Engine:
         self.convert(model)
-        output_names = list(model.named_outputs(model.inputs))
-        export_layer(self.folder, self.translation.weights, self.translation.inputs, output_names, self.folder / EXPORT)
+        examples = model.named_outputs(model.inputs)
+        export_layer(self.folder, self.translation.weights, self.translation.inputs, examples, self.folder / EXPORT)
         return self.predictor(onednn=True)
 
     def predictor(self, onednn: bool) -> Engine:

@@ -1,34 +1,112 @@
-"""The first node at which a ported layer leaves its PyTorch program."""
+"""Why a port's outputs are not PyTorch's: a node that is mistranslated, or only rounding.
+
+The program runs once more in float64. Both frameworks' float32 is off from that by their rounding, so a node is
+mistranslated where Paddle is many times as far from it as PyTorch is.
+"""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
+from torch.utils import _pytree as tree
 
 from checkpoints.checkpoint import Array
 from zoo.core.agreement import largest_difference, largest_magnitude
 from zoo.porting.backends import Nope, TorchToPaddle
-from zoo.porting.tensors import to_array
+from zoo.porting.tensors import tensors_in, to_array, to_tensor
 from zoo.porting.translate import stored_tensors, variable
 from zoo.porting.translation import Translation
 
+_TIMES_PYTORCHS_ERROR = 30
+"""Summing in another order gives a few times its error. GELU's approximation, a slight mistake, gives hundreds."""
+_NARROW_FLOATS = (torch.float16, torch.bfloat16, torch.float32)
 
-def first_differing_node(port: TorchToPaddle, inputs: Sequence[Array]) -> str | None:
-    """The first that is off by a thousandth of its range, or failing that by a hundred-thousandth."""
+
+@dataclass(frozen=True)
+class Divergence:
+    cause: str
+    """The same for all samples that fail alike."""
+    detail: str
+
+
+@dataclass(frozen=True)
+class _Errors:
+    """How far each framework's tensor is from the one in float64."""
+
+    paddle: float
+    pytorch: float
+    last_digit: float
+    """The rounding of its largest value, below which PyTorch's error is luck."""
+
+    @property
+    def stands_out(self) -> bool:
+        return self.paddle > _TIMES_PYTORCHS_ERROR * max(self.pytorch, self.last_digit)
+
+
+def explain(port: TorchToPaddle, inputs: Sequence[Array], outputs: Sequence[Array]) -> Divergence:
+    """`outputs` are those for `inputs` that have failed. They may be the layer's, or a backend's."""
+    arguments = _graph_arguments(port.program, inputs)
     paddle_variables = _paddle_variables(port, inputs)
-    differences = {}
-    for node, expected in _torch_tensors(port.program, inputs).items():
-        actual = paddle_variables.get(variable(node))
-        if actual is not None and hasattr(actual, "numpy"):
-            differences[node] = _relative_difference(actual.numpy(), to_array(expected))
+    plain = torch.fx.Interpreter(port.program.graph_module, garbage_collect_values=False)
+    differing: list[Any] = []
 
-    for limit in (1e-3, 1e-5):
-        for node, difference in differences.items():
-            if difference > limit:
-                return _describe(node, port.translation)
-    return None
+    def compare(node: Any, exact: Any) -> None:
+        actual = paddle_variables.get(variable(node))
+        if differing or actual is None or not isinstance(exact, torch.Tensor):
+            return
+        if _errors(actual.numpy(), plain.env[node], exact).stands_out:
+            differing.append(node)
+
+    with torch.no_grad():
+        expected = tensors_in(plain.run(*arguments))
+        exact = tensors_in(_InFloat64(port.program.graph_module, compare).run(*arguments))
+    if differing:
+        node = differing[0]
+        where = _describe(node, port.translation)
+        if _is_tipped_by_rounding(node, plain, paddle_variables):
+            return Divergence("rounding", f"rounding, and no mistranslation: it tips a choice at {where}")
+        return Divergence(f"differs at {_operator_node(node).target}", f"the first node that differs is {where}")
+
+    errors = [_errors(*each) for each in zip(outputs, expected[-len(outputs) :], exact[-len(outputs) :], strict=True)]
+    worst = max(errors, key=lambda each: each.paddle)
+    figures = f"against float64, Paddle's outputs are off by {worst.paddle:.1g} and PyTorch's by {worst.pytorch:.1g}"
+    if any(each.stands_out for each in errors):
+        return Divergence("the layer is right, and its compiled form is not", f"the layer is right, but {figures}")
+    return Divergence("rounding", f"rounding, and no mistranslation: {figures}")
+
+
+class _InFloat64(torch.fx.Interpreter):  # type: ignore[misc]
+    """Runs a graph with every float widened, and shows `watch` each node's value."""
+
+    def __init__(self, graph_module: Any, watch: Callable[[Any, Any], None]) -> None:
+        super().__init__(graph_module)
+        self._watch = watch
+
+    def run(self, *arguments: Any) -> Any:
+        usual = torch.get_default_dtype()
+        torch.set_default_dtype(torch.float64)
+        try:
+            return super().run(*map(_widened, arguments))
+        finally:
+            torch.set_default_dtype(usual)
+
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        return super().call_function(target, *tree.tree_map(_widened, (args, dict(kwargs))))
+
+    def run_node(self, node: Any) -> Any:
+        value = super().run_node(node)
+        self._watch(node, value)
+        return value
+
+
+def _widened(argument: Any) -> Any:
+    """A tensor, or the name of a type."""
+    if isinstance(argument, torch.Tensor) and argument.dtype in _NARROW_FLOATS:
+        return argument.double()
+    return torch.float64 if isinstance(argument, torch.dtype) and argument in _NARROW_FLOATS else argument
 
 
 def _paddle_variables(port: TorchToPaddle, inputs: Sequence[Array]) -> dict[str, Any]:
@@ -47,14 +125,6 @@ def _paddle_variables(port: TorchToPaddle, inputs: Sequence[Array]) -> dict[str,
     return variables
 
 
-def _torch_tensors(program: Any, inputs: Sequence[Array]) -> dict[Any, Any]:
-    """Each node's tensor, in the order of the graph. Empty ones are left out."""
-    interpreter = torch.fx.Interpreter(program.graph_module, garbage_collect_values=False)
-    with torch.no_grad():
-        interpreter.run(*_graph_arguments(program, inputs))
-    return {node: value for node, value in interpreter.env.items() if isinstance(value, torch.Tensor) and value.numel()}
-
-
 def _graph_arguments(program: Any, inputs: Sequence[Array]) -> list[Any]:
     """An exported graph takes its weights and its constants as arguments, beside its inputs."""
     stored = stored_tensors(program)
@@ -65,28 +135,51 @@ def _graph_arguments(program: Any, inputs: Sequence[Array]) -> list[Any]:
         if spec.target:
             arguments.append(stored[spec.target])
         elif isinstance(node.meta["val"], torch.Tensor):
-            arguments.append(torch.tensor(next(remaining)))
+            arguments.append(to_tensor(next(remaining), like=node.meta["val"]))
         else:
             arguments.append(node.meta["val"])
     return arguments
 
 
-def _relative_difference(actual: Array, expected: Array) -> float:
-    actual = _finite(actual)
-    expected = _finite(expected)
-    return largest_difference(actual, expected) / max(largest_magnitude(expected), 1e-12)
+def _errors(of_paddle: Array, of_pytorch: Any, in_float64: Any) -> _Errors:
+    exact = _finite(to_array(in_float64))
+    is_rounded = of_pytorch.is_floating_point() or of_pytorch.is_complex()
+    epsilon = torch.finfo(of_pytorch.dtype).eps if is_rounded else 0
+    return _Errors(
+        paddle=largest_difference(_finite(of_paddle), exact),
+        pytorch=largest_difference(_finite(to_array(of_pytorch)), exact),
+        last_digit=epsilon * largest_magnitude(exact),
+    )
 
 
 def _finite(array: Array) -> Array:
-    """A mask's infinities, and the huge numbers that stand for them, become one value."""
-    finite: Array = np.nan_to_num(array.astype(np.float64)).clip(-1e30, 1e30)
+    """A mask's infinities, and the huge numbers that stand for them, become one value. NaN becomes another."""
+    if array.dtype.kind == "c":
+        array = np.stack([array.real, array.imag])
+    finite: Array = np.nan_to_num(array.astype(np.float64).clip(-1e30, 1e30), nan=1e31)
     return finite
+
+
+def _is_tipped_by_rounding(node: Any, plain: Any, paddle_variables: dict[str, Any]) -> bool:
+    """Whether a node of indices or truths is just what PyTorch makes of Paddle's values before it."""
+    if plain.env[node].is_floating_point():
+        return False
+    operator = _operator_node(node)
+    for argument in operator.all_input_nodes:
+        if variable(argument) in paddle_variables and isinstance(plain.env[argument], torch.Tensor):
+            plain.env[argument] = torch.tensor(paddle_variables[variable(argument)].numpy())
+    plain.env[operator] = plain.run_node(operator)
+    return np.array_equal(to_array(plain.run_node(node)), paddle_variables[variable(node)].numpy())
+
+
+def _operator_node(node: Any) -> Any:
+    """A getitem only picks one of an operator's several results."""
+    return node.args[0] if node.name.startswith("getitem") else node
 
 
 def _describe(node: Any, translation: Translation) -> str:
     """The variable, its operator and its module, as in: relu_1 (aten.relu.default in stem.2)."""
     name = variable(node)
-    # A getitem only picks one of an operator's several results.
-    operator = node.args[0].target if node.name.startswith("getitem") else node.target
+    operator = _operator_node(node).target
     module = next((line.module for line in translation.lines if line.name == name), "")
     return f"{name} ({operator} in {module})" if module else f"{name} ({operator})"

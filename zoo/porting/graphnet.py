@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,31 +11,26 @@ import torch
 
 from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
+from zoo.porting.drawing import META_FILES
 
 # A weight's argument spells its path, as in L_self_modules_conv_parameters_weight_.
 _PATH_PART = re.compile(r"_(?:modules|parameters|buffers)_")
 _CUDA_DEVICE = re.compile(r"""(["'])cuda(:\d+)?\1(, *index=\d+)?""")
+_READ_BACK = re.compile(r"\b(\w+)\.item\(\)")
 _LARGEST_DRAWN = 100
-
-
-class _Scalar(float):
-    """A number that the sample only calls .item() on, which torch.export refuses for a tensor."""
-
-    def item(self) -> float:
-        return float(self)
 
 
 class _WithWeights(torch.nn.Module):  # type: ignore[misc]
     """A sample takes its weights as arguments. This holds them, and leaves the real inputs."""
 
-    def __init__(self, graph: Any, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, graph: Any, arguments: Mapping[str, Any], settings: Collection[str]) -> None:
         super().__init__()
         self.graph_forward = graph.forward
         self.argument_names = list(arguments)
         self.input_names: list[str] = []
         self.constants: dict[str, Any] = {}
         for name, value in arguments.items():
-            if not isinstance(value, torch.Tensor):
+            if name in settings:
                 self.constants[name] = value
             elif not _PATH_PART.search(name):
                 self.input_names.append(name)
@@ -58,13 +53,19 @@ def read_sample(folder: Path) -> tuple[Any, tuple[Any, ...], dict[str, str]]:
     graph = _execute(source, model_file)["GraphModule"]()
 
     random = np.random.default_rng(0)
+    read_back = {name.lower() for name in _READ_BACK.findall(source)}
     arguments = {}
+    settings = set()  # such as a norm's epsilon, which the sample takes as a tensor
     for name, parameter in inspect.signature(graph.forward).parameters.items():
         if name not in metas:
             raise ZooError(f"{folder} describes no argument {name} in weight_meta.py or input_meta.py")
-        arguments[name] = _as_argument(_tensor(metas[name], random), parameter, source)
+        tensor = _tensor(metas[name], random)
+        is_size = parameter.annotation is torch.SymInt
+        arguments[name] = int(tensor) if is_size else tensor
+        if is_size or (tensor.ndim == 0 and name.lower() in read_back):
+            settings.add(name)
 
-    module = _WithWeights(graph, arguments).eval()
+    module = _WithWeights(graph, arguments, settings).eval()
     inputs = tuple(arguments[name] for name in module.input_names)
     return module, inputs, _weight_paths(module)
 
@@ -72,7 +73,7 @@ def read_sample(folder: Path) -> tuple[Any, tuple[Any, ...], dict[str, str]]:
 def _read_metas(folder: Path) -> dict[str, Any]:
     """The class that describes each argument, by the argument's name."""
     metas = {}
-    for file in (folder / "weight_meta.py", folder / "input_meta.py"):
+    for file in (folder / name for name in META_FILES):
         if not file.exists():
             continue
         for class_name, meta in _execute(file.read_bytes(), file).items():
@@ -101,6 +102,8 @@ def _tensor(meta: Any, random: np.random.Generator) -> Any:
 
 
 def _draw(meta: Any, random: np.random.Generator) -> Array:
+    if "bool" in str(meta.dtype):
+        return np.asarray(random.random(meta.shape) > 0.5)
     mean = meta.mean or 0
     deviation = 0.2 * (meta.std or 0)
     values = np.nan_to_num(mean + deviation * random.standard_normal(meta.shape))
@@ -113,15 +116,6 @@ def _draw(meta: Any, random: np.random.Generator) -> Array:
     if "running_var" in meta.name:  # a variance must be positive
         values = np.maximum(np.abs(values), 1e-3)
     return np.asarray(values)
-
-
-def _as_argument(tensor: Any, parameter: inspect.Parameter, source: str) -> Any:
-    """A plain number where the sample's source wants one, and otherwise the tensor."""
-    if parameter.annotation is torch.SymInt:
-        return int(tensor)
-    if tensor.ndim == 0 and f"{parameter.name}.item()".lower() in source.lower():
-        return _Scalar(tensor) if tensor.is_floating_point() else np.int64(tensor)
-    return tensor
 
 
 def _weight_paths(module: Any) -> dict[str, str]:

@@ -48,22 +48,27 @@ def judge(engine: Engine, examples: Sequence[Example], wanted_level: int) -> Sam
     return SampleResult("passed" if passed else "mismatch", level)
 
 
-def judge_port(port: TorchToPaddle, export: Engine, examples: Sequence[Example], wanted_level: int) -> JudgedPort:
+def judge_port(
+    port: TorchToPaddle, export: Engine, examples: Sequence[Example], wanted_level: int, onednn: bool = True
+) -> JudgedPort:
     """The layer and its export must both be right, so the worse of the two counts.
 
-    An export that raises, or that is wrong where the layer is right, is tried again without oneDNN.
+    An export that raises, or that is wrong where the layer is right, is tried again without oneDNN. So is one that
+    has crashed an earlier process, for which `onednn` is False.
     """
     of_layer = judge(Nope(port.device)(port.layer), examples, wanted_level)
-    try:
-        of_export = judge(export, examples, wanted_level)
-    except ZooError:
-        fault = "does not load"
-    except Exception as error:  # Paddle maps its C++ errors to many built-in types
-        fault = f"fails ({summary(error)[:100]})"
-    else:
-        if of_export.status == "passed" or of_layer.status != "passed":
-            return JudgedPort(_worse(of_export, of_layer), export, onednn=True)
-        fault = "gives other outputs"
+    fault = "crashes"
+    if onednn:
+        try:
+            of_export = judge(export, examples, wanted_level)
+        except ZooError:
+            fault = "does not load"
+        except Exception as error:  # Paddle maps its C++ errors to many built-in types
+            fault = f"fails ({summary(error)[:100]})"
+        else:
+            if of_export.status == "passed" or of_layer.status != "passed":
+                return JudgedPort(_worse(of_export, of_layer), export, onednn=True)
+            fault = "gives other outputs"
 
     export = port.predictor(onednn=False)
     of_export = judge(export, examples, wanted_level)

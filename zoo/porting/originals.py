@@ -4,22 +4,29 @@ import importlib
 import runpy
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from PIL import Image
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils import _pytree as tree
 
 from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
 from zoo.porting.graphnet import read_sample
+from zoo.porting.lowering import lower
 from zoo.porting.preprocessors import run_preprocessor
+from zoo.porting.readbacks import Readbacks, Site, find_readbacks, specialising
+from zoo.porting.rescaling import rescale, try_weights
 from zoo.porting.sources import PortSource
-from zoo.porting.tensors import to_array, to_tensor
+from zoo.porting.tensors import tensors_in, to_array, to_tensor
+from zoo.porting.translate import refused_operators
 
 _TRIAL_SIZES = ((640, 480), (480, 640))
 
@@ -34,53 +41,88 @@ class Original:
     names: dict[str, str] = field(default_factory=dict)
     """Other names for its weights."""
     program: Any = None
-    """Its torch.export program, once there is one."""
+    """Its torch.export program, if it came as one."""
+    rescaled: str = ""
+    """Why its drawn weights were rescaled, if they were."""
+    response: float | None = None
+    """For drawn weights, how far its first layer moves its outputs."""
+    specialised: int = 0
+    """Once it is exported, how many of the values that it reads into Python are the example's."""
 
     @property
     def inputs(self) -> list[Array]:
-        return [to_array(tensor) for tensor in _tensors_in((self.arguments, self.keywords))]
+        return [to_array(tensor) for tensor in tensors_in((self.arguments, self.keywords))]
 
     def named_outputs(self, inputs: Sequence[Array]) -> dict[str, Array]:
         """Run the module with `inputs` in place of the example's tensors."""
-        remaining = iter(inputs)
-        # On copies, since a model may write to its input.
-        arguments, keywords = tree.tree_map_only(
-            torch.Tensor, lambda example: to_tensor(next(remaining), like=example), (self.arguments, self.keywords)
-        )
-        with torch.no_grad():
-            returned = self.module(*arguments, **keywords)
-        arrays = [to_array(tensor) for tensor in _tensors_in(returned)]
+        returned = self._call(inputs)
+        arrays = [to_array(tensor) for tensor in tensors_in(returned)]
         return dict(zip(_output_names(returned, len(arrays)), arrays, strict=True))
 
     def __call__(self, *inputs: Array) -> list[Array]:
         return list(self.named_outputs(inputs).values())
 
-    def exported(self) -> Any:
-        """Functional, and with the first dimension open wherever the model allows it."""
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            if self.program is None:
-                self.program = self._export()
-            return self.program.run_decompositions({})
+    def _call(self, inputs: Sequence[Array], show_inputs: Callable[[Any], None] = lambda tensors: None) -> Any:
+        remaining = iter(inputs)
+        # On copies, since a model may write to its input.
+        arguments, keywords = tree.tree_map_only(
+            torch.Tensor, lambda example: to_tensor(next(remaining), like=example), (self.arguments, self.keywords)
+        )
+        show_inputs((arguments, keywords))
+        with torch.no_grad():
+            return self.module(*arguments, **keywords)
 
-    def _export(self) -> Any:
-        shapes = self._open_batch_shapes()
+    def exported(self) -> Any:
+        """Lowered for the operator table, and with the first dimension open wherever both allow it."""
+        if self.program is not None:
+            return lower(self.program)
+        readbacks = find_readbacks(partial(self._call, self.inputs))
         with suppress(Exception):  # whatever it was, the export with fixed shapes says it more plainly
-            return torch.export.export(self.module, self.arguments, self.keywords, dynamic_shapes=shapes)
-        return torch.export.export(self.module, self.arguments, self.keywords)
+            if self._batched_inputs() and not self._reads_its_batch_size(readbacks):
+                program = lower(self._export(readbacks, self._open_batch_shapes()))
+                if not refused_operators(program):
+                    return program
+        return lower(self._export(readbacks, shapes=None))
+
+    def _export(self, readbacks: Readbacks, shapes: Any) -> Any:
+        with warnings.catch_warnings(), specialising(self.module, readbacks.fixed) as specialised:
+            warnings.simplefilter("ignore")
+            try:
+                program = torch.export.export(self.module, self.arguments, self.keywords, dynamic_shapes=shapes)
+            except GuardOnDataDependentSymNode:
+                raise ZooError(_branches_on_inputs(readbacks.varying)) from None
+        self.specialised = len(specialised)
+        return program
+
+    def _batched_inputs(self) -> list[int]:
+        """Their places. The first input's length is taken for the batch size, and torch.export cannot leave 1 open."""
+        lengths = {place: len(array) for place, array in enumerate(self.inputs) if array.ndim}
+        batch_size = next(iter(lengths.values()), 0)
+        return [place for place, length in lengths.items() if length == batch_size > 1]
 
     def _open_batch_shapes(self) -> Any:
-        """The first input's length is taken for the batch size. torch.export cannot leave a size of 1 open."""
         shapes = torch.export.ShapesCollection()
-        tensors = [tensor for tensor in _tensors_in((self.arguments, self.keywords)) if tensor.ndim]
-        for tensor in tensors:
-            if len(tensor) > 1 and len(tensor) == len(tensors[0]):
-                shapes[tensor] = {0: torch.export.Dim.AUTO}
+        tensors = tensors_in((self.arguments, self.keywords))
+        for place in self._batched_inputs():
+            shapes[tensors[place]] = {0: torch.export.Dim.AUTO}
         return shapes
 
+    def _reads_its_batch_size(self, readbacks: Readbacks) -> bool:
+        """Whether a value that would be fixed is another with one more row."""
+        if not readbacks.fixed:
+            return False
+        longer = self.inputs
+        for place in self._batched_inputs():
+            longer[place] = np.concatenate([longer[place], longer[place][:1]])
+        return find_readbacks(partial(self._call, longer)).fixed != readbacks.fixed
 
-def _tensors_in(nested: Any) -> list[Any]:
-    return [leaf for leaf in tree.tree_leaves(nested) if isinstance(leaf, torch.Tensor)]
+
+def _branches_on_inputs(reads: Sequence[Site]) -> str:
+    where = f", first read at {Path(reads[0].file).name}:{reads[0].line}" if reads else ""
+    return (
+        f"it branches on a value that depends on its inputs{where}: the example's branch would be wrong for other "
+        "inputs, so write it with torch.where"
+    )
 
 
 def _output_names(returned: Any, count: int) -> list[str]:
@@ -95,8 +137,7 @@ def _output_names(returned: Any, count: int) -> list[str]:
 def load_original(source: PortSource) -> Original:
     torch.manual_seed(0)
     if source.kind == "graphnet":
-        module, inputs, names = read_sample(Path(source.location))
-        return Original(module, inputs, names=names)
+        return _from_graphnet(Path(source.location))
     if source.kind == "program":
         program = torch.export.load(source.location)
         arguments, keywords = program.example_inputs
@@ -104,6 +145,15 @@ def load_original(source: PortSource) -> Original:
     if source.kind == "hub":
         return _from_hub(source.location)
     return from_factory(_call_factory(source.location))
+
+
+def _from_graphnet(folder: Path) -> Original:
+    module, inputs, names = read_sample(folder)
+    drawn = try_weights(module, inputs)
+    if not drawn.fault or not list(module.parameters()):
+        return Original(module, inputs, names=names, response=drawn.response)
+    rescale(module, inputs)
+    return Original(module, inputs, names=names, rescaled=drawn.fault, response=try_weights(module, inputs).response)
 
 
 def from_factory(made: Any) -> Original:

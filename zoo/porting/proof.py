@@ -16,14 +16,17 @@ from zoo.models.loading import load
 from zoo.porting.backends import BACKENDS, EXPORT, GraphCompilerBackend, Nope, TorchToPaddle
 from zoo.porting.cards import write_card
 from zoo.porting.judging import Example, judge, judge_port
+from zoo.porting.liveliness import LEAST_DEVIATION, LEAST_RESPONSE, are_finite, deviation_of
 from zoo.porting.paddle_samples import write_paddle_sample
 from zoo.porting.samples import SamplePlan, SampleResult, Stage, read_stage, write_stage
+from zoo.porting.scores import Status
 from zoo.porting.sources import PortSource
 from zoo.porting.speed import measure_speedup
+from zoo.porting.translation import UnsupportedError
 from zoo.runtime.engines import Engine
 from zoo.runtime.known_answer import noise
 
-LEAST_DEVIATION = 0.01  # a hundred times the tolerance of t = -4
+_LEVEL_OF_A_REPEAT = -4
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,9 @@ class _Reference:
     model: Any
     run: Engine
     inputs: list[Array]
+    rescaled: str = ""
+    response: float | None = None
+    """Both as in an Original."""
 
 
 @dataclass(frozen=True)
@@ -53,14 +59,23 @@ def run_sample(plan: SamplePlan, timed: bool = True) -> SampleResult:
 
     write_stage(plan, Stage("eager_fail"))
     reference = _load_reference(plan.source, device)
-    example = Example(reference.inputs, reference.run(*reference.inputs))
-    deviation = _deviation(example.expected)
+    write_stage(plan, Stage("eager_fail", rescaled=reference.rescaled))
+    example = _example(reference)
+    known = SampleResult(
+        "compile_fail",
+        name=plan.source.name,
+        reference_deviation=deviation_of(example.expected),
+        rescaled=reference.rescaled,
+    )
 
-    write_stage(plan, Stage("compile_fail"))
-    candidate = _compile(plan, reference, device)
+    _advance(plan, failure="compile_fail")
+    try:
+        candidate = _compile(plan, reference, device)
+    except UnsupportedError as error:
+        return replace(known, detail=str(error), causes=tuple(f"unsupported: {name}" for name in error.names))
     port = candidate.port
 
-    write_stage(plan, Stage("runtime_fail"))
+    _advance(plan, failure="runtime_fail")
     if port and plan.source.kind == "graphnet":
         write_paddle_sample(port.translation, example.inputs, plan.source.name, plan.graphnet_folder)
     dynamic_batch = any(map(_has_open_batch, candidate.specs))
@@ -68,21 +83,31 @@ def run_sample(plan: SamplePlan, timed: bool = True) -> SampleResult:
     if port and dynamic_batch:
         examples.append(_with_one_more_row(reference, candidate.specs))
 
-    result, engine = _judge_candidate(plan, candidate, examples)
-    if isinstance(candidate.backend, TorchToPaddle) and result.status == "passed":
+    judged, engine = _judge_candidate(plan, candidate, examples)
+    if isinstance(candidate.backend, TorchToPaddle) and judged.status == "passed":
         sample_shape = example.inputs[0].shape[1:] if example.inputs else ()
         write_card(plan.source, reference.model.module, sample_shape, plan.folder / EXPORT, read_stage(plan).onednn)
-    if port and result.status != "passed":
-        result = replace(result, detail=_where_it_differs(port, example.inputs))
-    if deviation is not None and deviation < LEAST_DEVIATION:
-        detail = f"the reference's deviation is {deviation:.1g}: any tolerance would pass it"
-        result = SampleResult("too_small", detail=detail)
+    if too_small := _too_small(known.reference_deviation, reference.response):
+        judged = SampleResult("too_small", detail=too_small, causes=("the reference is too small to judge",))
+    elif port and judged.status not in ("passed", "type_mismatch"):
+        judged = _explained(judged, port, engine, examples, plan.level)
 
-    if timed and result.level is not None:
-        result = replace(result, speedup=measure_speedup(reference.run, engine, example.inputs, candidate.backend))
+    is_timed = timed and judged.level is not None
     return replace(
-        result, name=plan.source.name, converted=True, dynamic_batch=dynamic_batch, reference_deviation=deviation
+        known,
+        status=judged.status,
+        level=judged.level,
+        detail=judged.detail,
+        causes=judged.causes,
+        speedup=measure_speedup(reference.run, engine, example.inputs, candidate.backend) if is_timed else None,
+        converted=True,
+        dynamic_batch=dynamic_batch,
+        specialised=reference.model.specialised if port else 0,
     )
+
+
+def _advance(plan: SamplePlan, failure: Status) -> None:
+    write_stage(plan, replace(read_stage(plan), failure=failure))
 
 
 def time_sample(plan: SamplePlan) -> float:
@@ -111,19 +136,29 @@ def _load_reference(source: PortSource, device: Device) -> _Reference:
 
     torch.set_num_threads(core_count())
     original = load_original(source)
-    return _Reference(original, run=original, inputs=original.inputs)
+    return _Reference(original, original, original.inputs, original.rescaled, original.response)
 
 
-def _deviation(outputs: list[Array]) -> float | None:
-    """How much the reference's floating-point outputs vary. Outputs that nothing can be judged by are refused."""
+def _example(reference: _Reference) -> Example:
+    """Outputs that nothing can be judged by are refused."""
+    outputs = reference.run(*reference.inputs)
     if not outputs:
         raise ZooError("the model returns no tensors")
-    floats = [array.astype(np.float64) for array in outputs if array.dtype.kind not in "biu" and array.size]
-    if not all(np.isfinite(array).all() for array in floats):
+    if not are_finite(outputs):
         raise ZooError("the reference's outputs are not finite")
-    # A single number has no deviation, so its size stands in.
-    deviations = [float(array.std() if array.size > 1 else abs(array.item())) for array in floats]
-    return max(deviations, default=None)
+    example = Example(reference.inputs, outputs)
+    if judge(reference.run, [example], _LEVEL_OF_A_REPEAT).status != "passed":
+        raise ZooError("the reference gives other outputs each time: it draws random numbers, or keeps a state")
+    return example
+
+
+def _too_small(deviation: float | None, response: float | None) -> str:
+    """Why a wrong port would pass too. Empty if it would not."""
+    if deviation is not None and deviation < LEAST_DEVIATION:
+        return f"the reference's deviation is {deviation:.1g}: any tolerance would pass it"
+    if response is not None and response < LEAST_RESPONSE:
+        return f"the reference's first layer moves its outputs by only {response:.1g}: a mistake there would pass"
+    return ""
 
 
 def _compile(plan: SamplePlan, reference: _Reference, device: Device) -> _Candidate:
@@ -160,13 +195,22 @@ def _judge_candidate(plan: SamplePlan, candidate: _Candidate, examples: list[Exa
     """The result, and the engine that gave it: an export may have had to do without oneDNN."""
     if not isinstance(candidate.backend, TorchToPaddle):
         return judge(candidate.run, examples, plan.level), candidate.run
-    judged = judge_port(candidate.backend, candidate.run, examples, plan.level)
-    write_stage(plan, Stage("runtime_fail", export_ran=True, onednn=judged.onednn))
+    stage = read_stage(plan)
+    write_stage(plan, replace(stage, is_trying_onednn=plan.onednn and candidate.backend.device.is_cpu))
+    judged = judge_port(candidate.backend, candidate.run, examples, plan.level, plan.onednn)
+    write_stage(plan, replace(stage, export_ran=True, onednn=judged.onednn))
     return judged.result, judged.export
 
 
-def _where_it_differs(port: TorchToPaddle, inputs: list[Array]) -> str:
-    from zoo.porting.divergence import first_differing_node  # it imports PyTorch
+def _explained(
+    failure: SampleResult, port: TorchToPaddle, engine: Engine, examples: list[Example], level: int
+) -> SampleResult:
+    """With its cause, found on the first example that the layer fails, or else that `engine` does."""
+    from zoo.porting.divergence import explain  # it imports PyTorch
 
-    node = first_differing_node(port, inputs)
-    return f"the first node that differs is {node}" if node else "no node of the layer stands out"
+    for runner in (Nope(port.device)(port.layer), engine):
+        for example in examples:
+            if judge(runner, [example], level).status != "passed":
+                divergence = explain(port, example.inputs, runner(*example.inputs))
+                return replace(failure, detail=divergence.detail, causes=(divergence.cause,))
+    return replace(failure, causes=("Paddle gives other outputs each time",))

@@ -3,14 +3,15 @@
 import hashlib
 import json
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from checkpoints.atomic import write_text
 from zoo.porting.samples import SamplePlan, SampleResult
 
 RECORD = "record.json"
-RECORD_FORMAT = 1
+RECORD_FORMAT = 2
+"""Format 1 lacks a result's `source`, `causes`, `rescaled` and `specialised`."""
 
 
 def write_record(plan: SamplePlan, result: SampleResult) -> None:
@@ -22,8 +23,9 @@ def read_record(plan: SamplePlan) -> SampleResult | None:
     """The result of an earlier run of the same plan. None if there is none, or if its record is damaged."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         record = json.loads((plan.folder / RECORD).read_bytes())
-        if record["format_version"] == RECORD_FORMAT and record["job"] == _identity(plan):
-            return SampleResult(**record["result"])
+        if record["format_version"] in (1, RECORD_FORMAT) and record["job"] == _identity(plan):
+            result = SampleResult(**record["result"])
+            return replace(result, causes=tuple(result.causes))
     return None
 
 

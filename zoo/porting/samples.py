@@ -22,6 +22,8 @@ class SamplePlan:
     """The tolerance level t at which it passes."""
     out: Path
     """The run folder of the whole batch."""
+    onednn: bool = True
+    """False once oneDNN has crashed on this sample's export."""
 
     @property
     def folder(self) -> Path:
@@ -52,6 +54,14 @@ class SampleResult(Outcome):
     """Whether the batch size stayed open. None if the sample failed before it was judged."""
     reference_deviation: float | None = None
     """The largest standard deviation among the reference's floating-point outputs."""
+    source: str = ""
+    """A GraphNet sample's library, such as "timm". For any other, "hub", "factory", "program" or "card"."""
+    causes: tuple[str, ...] = ()
+    """Why it failed, in words that all samples share which fail alike."""
+    rescaled: str = ""
+    """Why its drawn weights were rescaled, for both frameworks. Empty if they were not."""
+    specialised: int = 0
+    """How many values that the model reads from its tensors were replaced by the example's."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +74,10 @@ class Stage:
     """Whether the sample's export has given outputs, right or wrong, and so can be served."""
     onednn: bool = True
     """False if the export has to run without oneDNN."""
+    is_trying_onednn: bool = False
+    """Whether a crash now may be oneDNN's."""
+    rescaled: str = ""
+    """As in the result, which an exception would lose."""
 
 
 def write_stage(plan: SamplePlan, stage: Stage) -> None:

@@ -27,6 +27,15 @@ class PortSource:
     """The sample's name in the results."""
 
     @property
+    def origin(self) -> str:
+        """What the report groups it under: a GraphNet sample's library, such as "timm", or else its kind."""
+        if self.kind != "graphnet":
+            return self.kind
+        folders = Path(self.location).parents
+        library = next((folder for folder in folders if folder.parent.name == "samples"), folders[0])
+        return library.name
+
+    @property
     def slug(self) -> str:
         """The name as a folder's and a Triton model's."""
         safe = re.sub(r"[^A-Za-z0-9_.-]+", "_", self.name).strip("._")

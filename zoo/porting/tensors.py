@@ -3,13 +3,18 @@
 from typing import Any
 
 import torch
+from torch.utils import _pytree as tree
 
 from checkpoints.checkpoint import Array
 from checkpoints.formats.blobs import BFLOAT16
 
 
+def tensors_in(nested: Any) -> list[Any]:
+    return [leaf for leaf in tree.tree_leaves(nested) if isinstance(leaf, torch.Tensor)]
+
+
 def to_array(tensor: Any) -> Array:
-    tensor = tensor.detach().cpu().contiguous()
+    tensor = tensor.detach().cpu().resolve_conj().contiguous()
     if tensor.dtype == torch.bfloat16:
         bits: Array = tensor.view(torch.uint16).numpy()
         return bits.view(BFLOAT16)

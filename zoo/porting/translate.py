@@ -9,31 +9,50 @@ from typing import Any
 import torch
 
 from checkpoints.checkpoint import Array, Spec
-from checkpoints.errors import ZooError
 from zoo.porting.table import OPERATORS
 from zoo.porting.tensors import to_array
-from zoo.porting.translation import Line, Translation
+from zoo.porting.translation import Line, Translation, UnsupportedError, helper_sources
 from zoo.porting.values import Unsupported, Value, number
 
-_ON_SIZES = {operator.add: "+", operator.sub: "-", operator.mul: "*", operator.floordiv: "//"}
-_RESERVED = ("F", "paddle", "self", "size", "where", "w", "float")
+# Python's own operators, on sizes and on other numbers that are only known at run time.
+_ON_NUMBERS = {
+    operator.add: "{} + {}",
+    operator.sub: "{} - {}",
+    operator.mul: "{} * {}",
+    operator.truediv: "{} / {}",
+    operator.floordiv: "{} // {}",
+    operator.mod: "{} % {}",
+    operator.pow: "{} ** {}",
+    operator.neg: "-{}",
+    torch.sym_sum: "sum({})",
+    torch.sym_float: 'paddle.full([], {}, "float64")',
+}
+_RESERVED = ("F", "paddle", "self", "w", "float", "sum")
 
 
 def translate(program: Any, names: Mapping[str, str] | None = None) -> Translation:
     """`program` must be functional: without in-place operators. `names` renames its weights."""
     translator = _Translator(program, names or {})
-    for node in program.graph.nodes:
-        translator.add(node)
     translator.refuse_unsupported()
     outputs = translator.outputs()
     lines = _needed(translator.lines, outputs)
     return Translation(translator.inputs, translator.weights, translator.trainable, lines, outputs)
 
 
+def refused_operators(program: Any) -> set[Any]:
+    """Those of the program's operators that the table lacks, or of which it refuses a use."""
+    return {node.target for node in _Translator(program, {}).refused}
+
+
+def operator_name(target: Any) -> str:
+    """As the table has it, such as "add" for aten.add.Tensor. One that is not ATen's keeps its prefix."""
+    return str(getattr(target, "overloadpacket", target)).removeprefix("aten.")
+
+
 def variable(node: Any) -> str:
     """The name of a node's value in the generated source."""
     name = str(node.name)
-    if name in _RESERVED or name.startswith("__"):
+    if name in _RESERVED or name in helper_sources() or name.startswith("__"):
         return name.strip("_") + "_"
     return name
 
@@ -53,18 +72,22 @@ class _Translator:
         self._stored = stored_tensors(program)
         self._values: dict[Any, Any] = {}
         """What stands for each node in the source."""
-        self._unsupported: Counter[str] = Counter()
+        self._live = _live_nodes(program.graph)
+        self.refused: dict[Any, str] = {}
+        """The nodes that have no translation, each with what it is about them."""
         self.inputs: list[Spec] = []
         self.weights: dict[str, Array] = {}
         self.trainable: set[str] = set()
         self.lines: list[Line] = []
+        for node in program.graph.nodes:
+            self._add(node)
 
-    def add(self, node: Any) -> None:
+    def _add(self, node: Any) -> None:
         if node.op == "placeholder" and self._input_specs[node.name].target:
             self._add_weight(node)
         elif node.op == "placeholder":
             self._add_input(node)
-        elif node.op == "call_function" and node.users:  # one without users is an assertion about shapes
+        elif node.op == "call_function" and node in self._live:
             self._add_operator(node)
         elif node.op == "get_attr":
             self._values[node] = None  # a subgraph, whose user is unsupported
@@ -92,20 +115,18 @@ class _Translator:
         try:
             source = _expression(node, self._values)
         except Unsupported as which_use:
-            name = getattr(node.target, "overloadpacket", node.target)
-            self._unsupported[f"{name} {which_use}".strip()] += 1
+            self.refused[node] = f"{_users_operator(node)} {which_use}".strip()
         else:
             self.lines.append(Line(variable(node), source, _module(node)))
 
     def refuse_unsupported(self) -> None:
         """Name at once all that has no translation."""
-        counts = dict(self._unsupported)
+        counts = Counter(self.refused.values())
         for spec in self._program.graph_signature.output_specs:
             if spec.kind.name == "BUFFER_MUTATION":
                 counts[f"a change of {spec.target} in forward"] = 1
         if counts:
-            listed = ", ".join(f"{name} ({count}x)" for name, count in sorted(counts.items()))
-            raise ZooError(f"unsupported: {listed}")
+            raise UnsupportedError(counts)
 
     def outputs(self) -> list[str]:
         """The tensors that the model returns to its caller."""
@@ -117,6 +138,23 @@ class _Translator:
             if spec.kind.name == "USER_OUTPUT" and isinstance(node, torch.fx.Node)
         ]
         return [str(value) for value in values if value.dtype]
+
+
+def _live_nodes(graph: Any) -> set[Any]:
+    """Those that an output depends on. The others are assertions, and what they assert."""
+    live = set()
+    for node in reversed(graph.nodes):
+        if node.op == "output" or node in live:
+            live.update(node.all_input_nodes)
+    return live
+
+
+def _users_operator(node: Any) -> str:
+    """PyTorch's primitives mean nothing to a user, so for one of those it is the operator that it came from."""
+    name = str(getattr(node.target, "overloadpacket", getattr(node.target, "__name__", node.target)))
+    if name.startswith("prims.") and (origins := node.meta.get("from_node")):
+        return str(origins[-1].target).rpartition(".")[0]
+    return name
 
 
 def _quoted(text: str) -> str:
@@ -152,11 +190,11 @@ def _expression(node: Any, values: Mapping[Any, Any]) -> str:
     arguments = resolve(node.args)
     if node.target is operator.getitem:
         return f"{arguments[0]}[{arguments[1]}]"
-    if node.target in _ON_SIZES:
-        return f"{arguments[0]} {_ON_SIZES[node.target]} {arguments[1]}"
+    if node.target in _ON_NUMBERS:
+        return _ON_NUMBERS[node.target].format(*arguments)
 
-    namespace, _, name = str(getattr(node.target, "overloadpacket", "")).partition(".")
-    if namespace != "aten" or name not in OPERATORS:
+    name = operator_name(node.target)
+    if name not in OPERATORS or not hasattr(node.target, "_schema"):
         raise Unsupported
     remaining = node.target._schema.arguments[len(arguments) :]
     for parameter in remaining:

@@ -90,6 +90,10 @@ class ChildProcess:
         if self._process:
             wait_for_idle_servers(self._process.pid)
 
+    def kill(self) -> None:
+        """Safe from another thread. A message that is under way ends as in a crash."""
+        self._signal(signal.SIGKILL)
+
     def stop(self, patience: float = 10) -> None:
         """End the process and its children, killing them if they take over `patience` seconds."""
         self._signal(signal.SIGCONT)
@@ -118,9 +122,9 @@ class ChildProcess:
         return self._process
 
     def _signal(self, number: int) -> None:
-        if self._process:
+        if process := self._process:
             with suppress(ProcessLookupError):
-                os.killpg(self._process.pid, number)
+                os.killpg(process.pid, number)
 
     def _end_of_log(self) -> str:
         return "\n".join(self._log.read_text(errors="replace").strip().splitlines()[-_LOG_LINES:])

@@ -3,29 +3,30 @@
 import json
 import os
 import runpy
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import torch
 
 import zoo
 from checkpoints import formats
+from serving.repository import read_config
 from tests.serving.models import infer
-from tests.support import card_file, python, refusal, write_photo, zoo_json
+from tests.support import card_file, python, refusal, wait_for, write_photo, zoo_json
 from tests.zoo.porting import architectures
-from zoo.porting.proof import run_sample
+from tests.zoo.porting.samples import in_process, write_sample
 from zoo.porting.records import read_record
 from zoo.porting.samples import SamplePlan, SampleResult
 from zoo.porting.scores import Outcome, error_aware_score, score, strictest_level, tolerance
-from zoo.porting.sources import PortSource, find_sources
+from zoo.porting.sources import PortSource
 from zoo.porting.table import OPERATORS
 
 FACTORIES = architectures.__file__
-
-
-def in_process(text, backend="torch_to_paddle"):
-    return run_sample(SamplePlan(find_sources([text])[0], backend, "cpu", -4, Path("out").absolute()))
 
 
 def test_graphnets_worked_example():
@@ -153,6 +154,12 @@ def test_a_mixed_batch_counts_its_failures_and_resumes(paddle):
         "faint": "too_small",
     }
     assert {sample["name"]: sample["status"] for sample in result["samples"]} == statuses
+    assert [(group["cause"], group["samples"]) for group in result["causes"]] == [
+        ("in PyTorch: the process died of SIGABRT", ["crashes"]),
+        ("the reference is too small to judge", ["faint"]),
+        ("unsupported: aten.lgamma", ["odd"]),
+    ]
+    assert result["samples"][0]["specialised"] == 1
     assert result["reason"].startswith("2 of 5 pass at t = -4")
     assert {model.name for model in Path("out/models").iterdir()} == {"family_good", "saved", "faint"}
     assert zoo.port(sources, out="out").resumed == 5
@@ -178,6 +185,77 @@ def test_a_mixed_batch_counts_its_failures_and_resumes(paddle):
         np.testing.assert_allclose(
             infer(server.endpoints.url("http"), "saved", example.numpy())[0], module(example).detach(), atol=1e-4
         )
+
+
+@pytest.mark.slow
+def test_a_draw_from_a_corpus_runs_two_at_once_and_is_grouped():
+    for number in range(3):
+        write_sample(Path(f"corpus/samples/odd/{number}"), "return (L_x_.lgamma(),)", L_x_=([2, 4], 3, 1))
+    write_sample(Path("corpus/samples/plain/small"), "return (L_x_.sin(),)", L_x_=([2, 4], 0, 5))
+    write_sample(Path("corpus/samples/plain/large"), "return (L_x_.sin(),)", L_x_=([2, 400], 0, 5))
+    options = ["--sample", "3", "--seed", "1", "--max-values", "1e2", "--jobs", "2", "--markdown", "port.md"]
+    result = zoo_json("port", "corpus", *options, "--out", "out", code=1)
+
+    assert [(group["source"], group["passed"], group["samples"]) for group in result["sources"]] == [
+        ("odd", 0, 2),
+        ("plain", 1, 1),
+    ]
+    assert [(group["cause"], group["sources"]) for group in result["causes"]] == [
+        ("unsupported: aten.lgamma", {"odd": 2})
+    ]
+    assert result["notes"][0] == "3 samples under 100 values were drawn from 5, with the seed 1"
+    assert "Failures by cause" in Path("out/report.html").read_text()
+    assert "odd (2)" in Path("port.md").read_text().replace("\\", "")
+    again = zoo.port("corpus", sample=3, seed=1, max_values=100, out="out")
+    assert (again.resumed, again.causes[0].cause) == (3, "unsupported: aten.lgamma")
+
+
+@pytest.mark.slow
+def test_an_interruption_ends_every_job_and_records_no_failure():
+    Path("slow.py").write_text(
+        "import os, pathlib, time\n"
+        "def first(): pathlib.Path(f'{os.getpid()}.pid').touch(); time.sleep(999)\n"
+        "second = third = first\n"
+    )
+    script = "import zoo; zoo.port(['slow.py:first', 'slow.py:second', 'slow.py:third'], jobs=2, out='out')"
+    restoring = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
+    with subprocess.Popen([sys.executable, "-c", restoring + script], stderr=subprocess.DEVNULL) as process:
+        try:
+            wait_for(lambda: len(list(Path().glob("*.pid"))) == 2)
+        finally:
+            process.send_signal(signal.SIGINT)
+    assert not any(psutil.pid_exists(int(file.stem)) for file in Path().glob("*.pid"))
+    assert list(Path("out").rglob("record.json")) == []
+
+
+@pytest.mark.slow
+def test_an_export_that_crashes_with_onednn_is_proved_without():
+    Path("frail.py").write_text(
+        "import os, torch\n"
+        "from zoo.porting import backends\n"
+        "def frail():\n"
+        "    load = backends.predictor_engine\n"
+        "    backends.predictor_engine = lambda *given: os.abort() if given[2].onednn else load(*given)\n"
+        "    return torch.nn.Linear(4, 4), torch.randn(2, 4)\n"
+    )
+    (sample,) = zoo.port("frail.py:frail", out="out").samples
+    assert (sample.status, sample.detail) == ("passed", "oneDNN is off, since with it the export crashes")
+    assert read_config(Path("out/models/frail"))["parameters"]["onednn"]["string_value"] == "off"
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ({"sample": 0}, "--sample must be at least 1"),
+        ({"jobs": 0}, "--jobs must be at least 1"),
+        ({"max_values": float("nan")}, "--max-values must be at least 1"),
+        ({"max_values": 8}, "none of the 1 samples has under 8 values"),
+    ],
+)
+def test_a_draw_that_cannot_be_made_is_refused(option, message):
+    write_sample(Path("corpus/one"), "return (L_x_.sin(),)", L_x_=([2, 4], 0, 5))
+    with pytest.raises(zoo.ZooError, match=message):
+        zoo.port("corpus", **option)
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""The table's entries that move and pick elements. They keep the batch size open wherever they can."""
+"""Entries that move elements or cut a tensor. They keep the batch size open wherever they can."""
 
 from typing import Any
 
@@ -7,13 +7,10 @@ from zoo.porting.values import Value, require
 _END = 2**62
 
 
-def _open_sides(x: Value) -> int:
-    return sum(isinstance(side, str) for side in x.shape)
-
-
 def reshape(n: Value, x: Value, size: list[Any]) -> str:
     """One open side can be written as -1. Several need the sizes that the program computes."""
-    if _open_sides(n) <= 1:
+    require(x.dtype == n.dtype, "as another type")
+    if n.open_sides <= 1:
         size = [-1 if isinstance(side, str) else side for side in n.shape]
     return f"{x}.reshape({size})"
 
@@ -47,7 +44,7 @@ def expand(n: Value, x: Value, size: list[Any], *unused: Any) -> str:
             sizes.append(given)
     source = f"paddle.expand({x}, {sizes})"
     # Given a size as a tensor, a static graph forgets the others too.
-    return reshape(n, Value(source), size) if any(isinstance(side, Value) for side in sizes) else source
+    return reshape(n, Value(source, dtype=n.dtype), size) if any(isinstance(side, Value) for side in sizes) else source
 
 
 def split(n: Value, x: Value, length: int, axis: int) -> str:
@@ -89,29 +86,16 @@ def slice_scatter(n: Value, x: Value, new: Value, axis: int, start: Any, end: An
     return f"paddle.concat([{', '.join(parts)}], {axis})"
 
 
-def index(n: Value, x: Value, indices: list[Value | None]) -> str:
-    given = [(axis, tensor) for axis, tensor in enumerate(indices) if tensor]
-    require(all(tensor.dtype in ("int32", "int64") for _, tensor in given), "with a boolean mask")
-    require(len(given) in (1, len(indices)), "with several indices after a slice")
-    require(_open_sides(n) < 2, "with two open dimensions")
-    # One flat index into the indexed axes, with negative ones counted from the end.
-    flat = ""
-    for axis, tensor in given:
-        count = x.shape[axis] if isinstance(x.shape[axis], int) else f"size({x}, {axis})"
-        position = f"{tensor.to('int64')} % {count}"
-        flat = f"({flat}) * {count} + {position}" if flat else position
-    first, last = given[0][0], given[-1][0]
-    source = x.to("int32") if x.dtype == "bool" else x
-    picked = f"paddle.gather({source}.flatten({first}, {last}), ({flat}).flatten(), {first})"
-    shaped = Value(reshape(n, Value(picked), []), n.shape, source.dtype)
-    return str(shaped.to(n.dtype))
+def concatenate(n: Value, parts: list[Value], axis: int) -> str:
+    """PyTorch passes over an empty part, even one of another rank."""
+    filled = [part.to(n.dtype) for part in parts if 0 not in part.shape]
+    return f"paddle.concat({filled}, {axis})" if filled else f'paddle.zeros({list(n.shape)}, "{n.dtype}")'
 
 
-def gather(n: Value, x: Value, axis: int, indices: Value, *unused: Any) -> str:
-    """Paddle would stretch the indices over the other axes, where PyTorch takes only as much as they cover."""
-    cuts = []
-    for other in range(x.rank):
-        is_whole = other == axis % x.rank or x.shape[other] == indices.shape[other]
-        cuts.append(":" if is_whole else f":{indices.size(other)}")
-    source = f"{x}[{', '.join(cuts)}]" if set(cuts) != {":"} else x
-    return f"paddle.take_along_axis({source}, {indices}, {axis}, broadcast=False)"
+def copy(n: Value, old: Value, new: Value, *unused: Any) -> str:
+    return f"paddle.expand_as({new.to(n.dtype)}, {old})" if new.shape != n.shape else str(new.to(n.dtype))
+
+
+def item(n: Value, x: Value) -> str:
+    """A number that depends on the inputs stays a tensor, as wide as Python's own numbers."""
+    return f"{x.to('float64' if x.is_float else 'int64')}.reshape([])"

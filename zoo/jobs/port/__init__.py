@@ -1,66 +1,38 @@
 """`zoo port`: a batch of samples, each in its own process, and their scores."""
 
 import importlib.util
-import shutil
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import partial
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from checkpoints.atomic import replacing
 from checkpoints.card import load_card
 from checkpoints.errors import ZooError
 from checkpoints.progress import Progress, Task, silent
-from serving.devices import parse_device
-from serving.programs import find_program, read_back
-from serving.repository import write_config
-from serving.tf32 import tf32_off
+from serving.devices import core_count
 from zoo.core.limits import MOST_SECONDS, check_range
 from zoo.core.verdicts import Judgement, Verdict, worst
-from zoo.deployment.repository import placed
+from zoo.jobs.port.result import Porting as Porting
+from zoo.jobs.port.running import run_samples
 from zoo.models.sources import layer_source_of
-from zoo.porting.backends import BACKENDS, EXPORT, check_backend
+from zoo.porting.backends import BACKENDS, check_backend
+from zoo.porting.drawing import draw_sources
+from zoo.porting.groups import by_cause, by_source
 from zoo.porting.paddle_samples import SAMPLE_LISTS, write_sample_lists
 from zoo.porting.plot import levels_plot
-from zoo.porting.proof import run_sample, time_sample
-from zoo.porting.records import RECORD, read_record, write_record
-from zoo.porting.samples import SamplePlan, SampleResult, Stage, read_stage, write_stage
-from zoo.porting.scores import LEVELS, Level, error_aware_score, score_levels
-from zoo.porting.sources import PortSource, find_sources
+from zoo.porting.records import RECORD, read_record
+from zoo.porting.samples import SamplePlan, SampleResult
+from zoo.porting.scores import LEVELS, error_aware_score, score_levels
+from zoo.porting.sources import MAX_SAMPLES, PortSource, find_sources
 from zoo.reports.folder import SAMPLES, RunFolder, choose_folder, owning
 from zoo.reports.ownership import foreign
 from zoo.reports.setups import Setup
-from zoo.runtime.workers import Worker, WorkerError
+from zoo.runtime.workers import Worker
 
 HEADLINE_LEVEL = -4
-_SLEEPING_THREADS = {"KMP_BLOCKTIME": "10"}
-"""Idle OpenMP threads sleep after 10 ms, which is within the pause between two timed turns."""
-
-
-@dataclass(frozen=True)
-class Porting:
-    verdict: Verdict
-    reason: str
-    backend: str
-    samples: list[SampleResult]
-    """In the order of the sources."""
-    levels: list[Level]
-    """The pass rate and the scores at each tolerance level."""
-    resumed: int
-    """The samples that an earlier run in the same folder had finished."""
-    folder: Path
-
-    def rows(self) -> list[list[str]]:
-        """The samples as a table of text, under a row of headings."""
-        rows = [["sample", "status", "level", "speed-up", ""]]
-        for sample in self.samples:
-            level = "-" if sample.level is None else str(sample.level)
-            speedup = f"{sample.speedup:.2f}x" if sample.speedup else "-"
-            rows.append([sample.name, sample.status, level, speedup, sample.detail])
-        return rows
+_MOST_JOBS = 256
+_MOST_VALUES = 10**15
 
 
 def port(
@@ -72,6 +44,10 @@ def port(
     seconds: float = 900,
     out: str | Path | None = None,
     resume: bool = True,
+    sample: int | None = None,
+    seed: int = 0,
+    max_values: float | None = None,
+    jobs: int = 1,
     progress: Progress = silent,
 ) -> Porting:
     """Port PyTorch models to Paddle, prove them against PyTorch, and score them.
@@ -89,36 +65,57 @@ def port(
         seconds: The time limit for each sample. On an NVIDIA GPU, its timing gets as long again.
         out: The run folder, which also gets the layers and a Triton repository. By default a new one under runs/.
         resume: Keep the samples that `out` has already, unless their files or these options have changed.
+        sample: Port only so many of the samples, drawn at random. By default all.
+        seed: Of that draw.
+        max_values: Leave out the GraphNet samples whose weights and inputs have so many values, or more.
+        jobs: How many samples run at once. They share out the cores.
         progress: Hears of each sample as it starts.
 
     Returns:
-        Each sample's status, level and speed-up, and the scores at each level. The verdict is "pass" if every
-        sample is right at `level`, and otherwise "fail".
+        Each sample's status, level and speed-up, the scores at each level, and the failures by cause and by source.
+        The verdict is "pass" if every sample is right at `level`, and otherwise "fail".
 
     Raises:
         ZooError: A source is not recognised, the backend, the level or the device cannot be used, PyTorch or
             transformers is needed and missing, or `out` cannot be written.
     """
-    port_sources = find_sources([sources] if isinstance(sources, str | Path) else sources)
-    folder = choose_folder(out, "port")
-    backend = backend or _default_backend(port_sources)
-    _check_request(port_sources, backend, level)
-    _check_installation(port_sources, backend, device)
     check_range("--timeout", seconds, 0, MOST_SECONDS)
+    check_range("--sample", sample, 1, MAX_SAMPLES)
+    check_range("--max-values", max_values, 1, _MOST_VALUES)
+    check_range("--jobs", jobs, 1, _MOST_JOBS)
+    found = find_sources([sources] if isinstance(sources, str | Path) else sources)
+    backend = backend or _default_backend(found)
+    _check_request(found, backend, level)
+    port_sources = draw_sources(found, sample, seed, max_values)
+    folder = choose_folder(out, "port")
+    _check_installation(port_sources, backend, device)
+    notes = _notes_on_draw(len(found), len(port_sources), sample, seed, max_values)
+    if min(jobs, len(port_sources)) > core_count():
+        notes.append(f"{jobs} jobs shared {core_count()} cores, which disturbs the speed-ups and the scores")
 
     plans = [SamplePlan(source, backend, device, level, folder.absolute()) for source in port_sources]
     lists = SAMPLE_LISTS if any(source.kind == "graphnet" for source in port_sources) else ()
     with owning(folder, "port", writes=(SAMPLES, *lists)) as run_folder:
         for plan in plans:
             _refuse_foreign_folders(plan)
-        samples = []
-        resumed = 0
-        for done, plan in enumerate(plans):
-            progress(Task("Porting", plan.source.name), done, len(plans))
-            earlier = read_record(plan) if resume else None
-            samples.append(earlier or _port_sample(plan, seconds))
-            resumed += earlier is not None
-        return _report(run_folder, plans, samples, resumed)
+        earlier = {plan: result for plan in plans if resume and (result := read_record(plan))}
+        waiting = [plan for plan in plans if plan not in earlier]
+
+        def on_start(plan: SamplePlan, finished: int) -> None:
+            progress(Task("Porting", plan.source.name), len(earlier) + finished, len(plans))
+
+        results = earlier | dict(zip(waiting, run_samples(waiting, jobs, seconds, on_start), strict=True))
+        samples = [replace(results[plan], source=plan.source.origin) for plan in plans]
+        return _report(run_folder, plans, samples, len(earlier), notes)
+
+
+def _notes_on_draw(found: int, drawn: int, sample: int | None, seed: int, max_values: float | None) -> list[str]:
+    if drawn == found and sample in (None, found):
+        return []
+    limit = "" if max_values is None else f" under {max_values:,.0f} values"
+    if drawn == sample:
+        return [f"{drawn:,} samples{limit} were drawn from {found:,}, with the seed {seed}"]
+    return [f"all {drawn:,} samples{limit} were taken, of {found:,}"]
 
 
 def _refuse_foreign_folders(plan: SamplePlan) -> None:
@@ -131,7 +128,9 @@ def _refuse_foreign_folders(plan: SamplePlan) -> None:
             raise foreign(folder)
 
 
-def _report(folder: RunFolder, plans: list[SamplePlan], samples: list[SampleResult], resumed: int) -> Porting:
+def _report(
+    folder: RunFolder, plans: list[SamplePlan], samples: list[SampleResult], resumed: int, notes: list[str]
+) -> Porting:
     backend = plans[0].backend
     level = plans[0].level
     from_graphnet = [sample for sample, plan in zip(samples, plans, strict=True) if plan.source.kind == "graphnet"]
@@ -147,9 +146,14 @@ def _report(folder: RunFolder, plans: list[SamplePlan], samples: list[SampleResu
         levels=score_levels(samples),
         resumed=resumed,
         folder=folder.path,
+        causes=by_cause(samples, level),
+        sources=by_source(samples, level),
+        notes=notes,
     )
     table = pd.DataFrame(map(asdict, samples)).fillna({"detail": ""})
-    sections = {"tables": {f"Samples through {backend}": result.rows()}, "plot": levels_plot(result.levels, level)}
+    table["causes"] = table["causes"].str.join("; ")
+    tables = result.grouped_tables() | {f"Samples through {backend}": result.rows()}
+    sections = {"tables": tables, "plot": levels_plot(result.levels, level)}
     folder.publish(result, setup=Setup(device=plans[0].device), samples=table, sections=sections)
     return result
 
@@ -184,59 +188,6 @@ def _check_installation(sources: list[PortSource], backend: str, device: str) ->
     if backend == "cinn" or device != "cpu":
         with Worker() as worker:
             worker.call(check_backend, backend, device)
-
-
-def _port_sample(plan: SamplePlan, seconds: float) -> SampleResult:
-    """Run one sample afresh. Its record comes last, so a sample that has one is complete."""
-    export = plan.folder / EXPORT
-    shutil.rmtree(plan.triton_model, ignore_errors=True)
-    write_stage(plan, Stage("eager_fail"))  # for a worker that dies before it writes one; it marks the folder as ours
-    for earlier in set(plan.folder.iterdir()) - {plan.stage_file}:
-        if earlier.is_dir() and not earlier.is_symlink():
-            shutil.rmtree(earlier)
-        else:
-            earlier.unlink()
-
-    result = _run_in_worker(plan, seconds)
-    stage = read_stage(plan)
-    if stage.export_ran:
-        try:
-            find_program(export).verify_weights()
-        except ZooError as error:  # Paddle ran it, and the backend's own reader would refuse it
-            unserved = f"it has no Triton model, since {error}"
-            result = replace(result, detail="; ".join(filter(None, [result.detail, unserved])))
-        else:
-            _write_triton_model(export, plan.triton_model, plan.device, stage.onednn)
-
-    shutil.rmtree(export, ignore_errors=True)
-    write_record(plan, result)
-    plan.stage_file.unlink()
-    return result
-
-
-def _run_in_worker(plan: SamplePlan, seconds: float) -> SampleResult:
-    """Outputs are judged with TF32 off and timed with the user's setting, which takes two workers on a GPU."""
-    is_timed_apart = parse_device(plan.device).has_tf32
-    try:
-        with tf32_off(), Worker(variables=_SLEEPING_THREADS) as worker:
-            result = worker.call(partial(run_sample, timed=not is_timed_apart), plan, seconds=seconds)
-        if is_timed_apart and result.level is not None:
-            with Worker(variables=_SLEEPING_THREADS) as worker:
-                result = replace(result, speedup=worker.call(time_sample, plan, seconds=seconds))
-        return result
-    except WorkerError as error:
-        status = read_stage(plan).failure
-        return SampleResult(status, name=plan.source.name, detail=str(error), converted=status == "runtime_fail")
-
-
-def _write_triton_model(export: Path, target: Path, device: str, onednn: bool) -> None:
-    config: dict[str, Any] = {"backend": "paddle"}
-    if not onednn:
-        config["parameters"] = {"onednn": {"string_value": "off"}}
-    with replacing(target) as draft:
-        shutil.copytree(export, draft / "1")
-        read_back(draft / "1")
-        write_config(draft, placed(config, parse_device(device)))
 
 
 def _judge(samples: list[SampleResult], level: int) -> Judgement:

@@ -1,13 +1,9 @@
-"""The table's entries for network layers, where Paddle's defaults are most often not PyTorch's."""
+"""Entries for network layers, where Paddle's defaults are most often not PyTorch's."""
 
 import math
 from typing import Any
 
-from zoo.porting.values import Value, require
-
-
-def _each(values: list[int], count: int = 2) -> list[int]:
-    return values * count if len(values) == 1 else values
+from zoo.porting.values import Value, per_axis, require
 
 
 def linear(n: Value, x: Value, weight: Value, bias: Any) -> str:
@@ -28,12 +24,13 @@ def _named_padding(name: str, weight: Value, dilation: list[int]) -> list[int]:
 def convolution(
     rank: int, n: Value, x: Value, weight: Value, bias: Any, stride: Any, padding: Any, dilation: Any, groups: int
 ) -> str:
+    require(x.rank == weight.rank, "without a batch dimension")
     if isinstance(padding, str):
-        padding = _named_padding(padding, weight, _each(dilation, rank))
+        padding = _named_padding(padding, weight, per_axis(dilation, rank))
     options = (
-        ("stride", _each(stride, rank), [1] * rank),
-        ("padding", _each(padding, rank), [0] * rank),
-        ("dilation", _each(dilation, rank), [1] * rank),
+        ("stride", per_axis(stride, rank), [1] * rank),
+        ("padding", per_axis(padding, rank), [0] * rank),
+        ("dilation", per_axis(dilation, rank), [1] * rank),
         ("groups", groups, 1),
     )
     unusual = "".join(f", {key}={value}" for key, value, usual in options if value != usual)
@@ -43,8 +40,28 @@ def convolution(
 def transposed_convolution(
     n: Value, x: Value, weight: Value, bias: Any, stride: Any, padding: Any, extra: Any, groups: int, dilation: Any
 ) -> str:
-    sizes = f"{_each(stride)}, {_each(padding)}, {_each(extra)}"
-    return f"F.conv2d_transpose({x}, {weight}, {bias}, {sizes}, groups={groups}, dilation={_each(dilation)})"
+    require(x.rank == weight.rank, "without a batch dimension")
+    rank = weight.rank - 2
+    sizes = ", ".join(str(per_axis(each, rank)) for each in (stride, padding, extra))
+    options = f"groups={groups}, dilation={per_axis(dilation, rank)}"
+    return f"F.conv{rank}d_transpose({x}, {weight}, {bias}, {sizes}, {options})"
+
+
+def any_convolution(
+    n: Value,
+    x: Value,
+    weight: Value,
+    bias: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    transposed: bool,
+    extra: Any,
+    groups: int,
+) -> str:
+    if transposed:
+        return transposed_convolution(n, x, weight, bias, stride, padding, extra, groups, dilation)
+    return convolution(weight.rank - 2, n, x, weight, bias, stride, padding, dilation, groups)
 
 
 def batch_norm(
@@ -56,19 +73,24 @@ def batch_norm(
     return f"(F.batch_norm({x}, {mean}, {variance}, {weight}, {bias}, momentum={1 - momentum:g}, epsilon={epsilon}),)"
 
 
-def _flat(x: Value | None) -> str:
-    return f"{x}.flatten()" if x and x.rank > 1 else str(x)
+def _flat(x: Value | None, dtype: str | None) -> str:
+    if x is None:
+        return "None"
+    return f"{x.to(dtype)}.flatten()" if x.rank > 1 else str(x.to(dtype))
 
 
 def layer_norm(n: Value, x: Value, shape: list[int], weight: Any, bias: Any, epsilon: float, *unused: Any) -> str:
-    return f"F.layer_norm({x}, {shape}, {_flat(weight)}, {_flat(bias)}, {epsilon})"
+    x = x.for_sums_of(math.prod(map(x.size, range(-len(shape), 0))))
+    return n.cast(f"F.layer_norm({x}, {shape}, {_flat(weight, x.dtype)}, {_flat(bias, x.dtype)}, {epsilon})", x.dtype)
 
 
 def group_norm(n: Value, x: Value, groups: int, weight: Any, bias: Any, epsilon: float, *unused: Any) -> str:
     """As a layer norm, because Paddle 2.6 has no functional group norm."""
     rest = [x.size(axis) for axis in range(1, x.rank)]
     width = math.prod(rest) // groups
+    x = x.for_sums_of(width)
     source = f"F.layer_norm({x}.reshape([-1, {width}]), [{width}], epsilon={epsilon}).reshape({[-1, *rest]})"
+    source = n.cast(source, x.dtype)
     per_channel = [-1] + [1] * (x.rank - 2)
     if weight:
         source += f" * {weight}.reshape({per_channel})"
@@ -77,50 +99,38 @@ def group_norm(n: Value, x: Value, groups: int, weight: Any, bias: Any, epsilon:
     return source
 
 
-def _trimmed(source: str, n: Value, ceil: bool) -> str:
-    """In ceil mode PyTorch drops a last window that starts in the padding, and Paddle keeps it."""
-    return f"{source}[:, :, :{n.size(2)}, :{n.size(3)}]" if ceil else source
-
-
-def max_pool(n: Value, x: Value, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil: bool) -> str:
-    require(set(dilation) == {1}, "with dilation")
-    pooled = f"F.max_pool2d({x}, {_each(kernel)}, {_each(stride or kernel)}, {_each(padding)}, ceil_mode={ceil})"
-    return _trimmed(pooled, n, ceil)
-
-
-def average_pool(
-    n: Value, x: Value, kernel: Any, stride: Any, padding: Any, ceil: bool, with_padding: bool, divisor: Any
-) -> str:
-    """PyTorch counts the padding by default, and Paddle does not."""
-    require(divisor is None, "with divisor_override")
-    source = str(x)
-    padding = _each(padding)
-    if with_padding and any(padding):  # real zeros count everywhere, while the overhang of ceil mode never does
-        rows, columns = padding
-        source = f"F.pad({x}, {[columns, columns, rows, rows]})"
-        padding = [0, 0]
-    pooled = f"F.avg_pool2d({source}, {_each(kernel)}, {_each(stride or kernel)}, {padding}, {ceil}, exclusive=True)"
-    return _trimmed(pooled, n, ceil)
-
-
 def interpolate(mode: str, n: Value, x: Value, size: Any, aligned: bool, scales: Any) -> str:
     exact = all(x.size(2 + axis) * scale == n.size(2 + axis) for axis, scale in enumerate(scales or []))
     require(exact, "with a scale factor that gives a fractional size")
     return f'F.interpolate({x}, {[n.size(2), n.size(3)]}, mode="{mode}", align_corners={aligned})'
 
 
+def _cropped(x: Value, sides: list[int]) -> Value:
+    """Negative padding cuts cells off. The result keeps the shape of `x`, of which only the rank is right."""
+    cuts = [f"{max(-before, 0) or ''}:{min(after, 0) or ''}" for before, after in _pairs(sides)]
+    return Value(f"{x}[..., {', '.join(reversed(cuts))}]", x.shape, x.dtype)
+
+
+def _pairs(sides: list[int]) -> list[tuple[int, int]]:
+    return list(zip(sides[::2], sides[1::2], strict=True))
+
+
 def pad(n: Value, x: Value, sides: list[int], mode: str, value: Any) -> str:
     """PyTorch lists the last dimension first. So does Paddle, unless every dimension is listed."""
-    require(min(sides) >= 0, "with negative padding")
+    if min(sides, default=0) < 0:
+        require(mode == "constant", f"in {mode} mode with negative padding")
+        return pad(n, _cropped(x, sides), [max(side, 0) for side in sides], mode, value)
     if not any(sides):
         return str(x)
+    if x.dtype == "bool":  # which Paddle does not pad
+        return f'{pad(n, x.to("int32"), sides, mode, float(bool(value)))}.astype("bool")'
     if mode != "constant":
         require(len(sides) == 2 * (x.rank - 2), f"in {mode} mode on the channels")
         layout = ("NCL", "NCHW", "NCDHW")[x.rank - 3]
         return f'F.pad({x}, {sides}, "{mode}", data_format="{layout}")'
     if x.rank == 4 and len(sides) <= 4:  # Paddle 3.3's oneDNN corrupts memory on the general form before a convolution
         return f"F.pad({x}, {[*sides, 0, 0][:4]}, value={value or 0.0})"
-    pairs = [sides[place : place + 2] for place in range(0, len(sides), 2)] + [[0, 0]] * (x.rank - len(sides) // 2)
+    pairs = _pairs(sides) + [(0, 0)] * (x.rank - len(sides) // 2)
     return f"F.pad({x}, {[side for pair in pairs[::-1] for side in pair]}, value={value or 0.0})"
 
 
@@ -133,9 +143,10 @@ def attention(
     scores = f"paddle.matmul({query}, {key}, transpose_y=True) * {scale}"
     if causal:
         scores += f' + paddle.triu(paddle.full({[query.size(-2), key.size(-2)]}, -1e30, "{n.dtype}"), 1)'
-    if mask:
-        scores += f" + ({mask.to(n.dtype)} - 1) * 1e30" if mask.dtype == "bool" else f" + {mask}"
-    return f"paddle.matmul(F.softmax({scores}), {value})"
+    if not mask:
+        return f"paddle.matmul(F.softmax({scores}), {value})"
+    added = f"paddle.log({mask.to(n.dtype)})" if mask.dtype == "bool" else mask.to(n.dtype)
+    return f"masked_attention({scores}, {added}, {value})"
 
 
 def _grid_line(count: int, aligned: bool) -> str:
