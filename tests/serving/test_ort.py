@@ -234,6 +234,7 @@ def test_a_bad_index_is_the_requests_fault(paddle):
     model = load(write_model(M, lookup, {"ids": ([-1, 1], "int64")}, CONFIG))
     assert model.warnings == []
     assert only_output(model, ids=np.array([[2]])).tolist() == [[[4, 5]]]
+    assert only_output(model, ids=np.array([[-1]])).tolist() == [[[6, 7]]]
     (refusal,) = model.answer([{"ids": np.array([[9]])}])
     assert refusal.invalid
     assert "idx=9" in refusal.reason

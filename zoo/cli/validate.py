@@ -98,13 +98,12 @@ def run(
         )
     if not Cluster.from_environment().is_first:
         return  # the first process speaks for all; the launcher would kill it if another exited non-zero
-    ci.write(_summary(name, result))
+    notes = result.notes if precision == "float32" else [f"it ran in {precision}", *result.notes]
+    ci.write(_summary(name, result, notes))
     if as_json:
         show_json(result)
     else:
         show_reading(result.reading)
-        if precision != "float32":
-            show(f"precision: {precision}")
         show_accuracy(result)
         if result.comparison:
             show_comparison(result.comparison)
@@ -112,15 +111,15 @@ def run(
             show(f"diagnosis: {result.diagnosis.cause or 'unexplained'}: {result.diagnosis.detail}")
         elif diagnose:
             show("diagnosis: none, since nothing looks wrong")
-        show_notes(result.notes)
+        show_notes(notes)
         if result.resumed:
             show_notes([f"resumed after {result.resumed:,} samples"])
         show_verdict(result.verdict, result.reason, result.folder)
     exit_with(result.verdict)
 
 
-def _summary(name: str, result: "Validation") -> Summary:
-    notes = [*result.notes, *skipped_lines(result)]
+def _summary(name: str, result: "Validation", remarks: list[str]) -> Summary:
+    notes = [*remarks, *skipped_lines(result)]
     if result.diagnosis:
         notes.append(f"diagnosis: {result.diagnosis.cause or 'unexplained'}: {result.diagnosis.detail}")
     tables: list[TextTable] = [result.rows(), *reading_tables(result.reading)]

@@ -132,7 +132,9 @@ def _draw(dataset: Dataset, recipe: Recipe, where: str, *, is_from_data: bool) -
     if not chosen:
         raise ZooError(f"no file of {where} can be read, so there is nothing to calibrate INT8 on")
     if len(chosen) < wanted:
-        notes = [f"INT8 wants {wanted:,} different samples to calibrate on, and {where} has only {len(chosen):,}"]
+        notes = [
+            f"INT8 wants {wanted:,} different samples, and {where} has only {len(chosen):,}: it is calibrated on those"
+        ]
     else:
         notes = [f"INT8 is calibrated on a fixed random choice of {wanted:,} samples of {where}"]
     if unreadable:

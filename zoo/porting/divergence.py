@@ -16,12 +16,14 @@ from torch.utils import _pytree as tree
 from checkpoints.checkpoint import Array
 from zoo.core.agreement import largest_difference, largest_magnitude
 from zoo.porting.backends import Nope, TorchToPaddle
+from zoo.porting.judging import Example
 from zoo.porting.tensors import tensors_in, to_array, to_tensor
 from zoo.porting.translate import stored_tensors, variable
 from zoo.porting.translation import Translation
 
 _TIMES_PYTORCHS_ERROR = 30
 """Summing in another order gives a few times its error. GELU's approximation, a slight mistake, gives hundreds."""
+_EXPORT_DIFFERS = "torch.export's program does not compute what the module does"
 _NARROW_FLOATS = (torch.float16, torch.bfloat16, torch.float32)
 
 
@@ -34,22 +36,22 @@ class Divergence:
 
 @dataclass(frozen=True)
 class _Errors:
-    """How far each framework's tensor is from the one in float64."""
+    """How far a tensor is from the one in float64, beside how far the program's own float32 is."""
 
-    paddle: float
+    judged: float
     pytorch: float
     last_digit: float
     """The rounding of its largest value, below which PyTorch's error is luck."""
 
     @property
     def stands_out(self) -> bool:
-        return self.paddle > _TIMES_PYTORCHS_ERROR * max(self.pytorch, self.last_digit)
+        return self.judged > _TIMES_PYTORCHS_ERROR * max(self.pytorch, self.last_digit)
 
 
-def explain(port: TorchToPaddle, inputs: Sequence[Array], outputs: Sequence[Array]) -> Divergence:
-    """`outputs` are those for `inputs` that have failed. They may be the layer's, or a backend's."""
-    arguments = _graph_arguments(port.program, inputs)
-    paddle_variables = _paddle_variables(port, inputs)
+def explain(port: TorchToPaddle, example: Example, outputs: Sequence[Array]) -> Divergence:
+    """`outputs` are those that have failed on `example`. They may be the layer's, or a backend's."""
+    arguments = _graph_arguments(port.program, example.inputs)
+    paddle_variables = _paddle_variables(port, example.inputs)
     plain = torch.fx.Interpreter(port.program.graph_module, garbage_collect_values=False)
     differing: list[Any] = []
 
@@ -61,8 +63,9 @@ def explain(port: TorchToPaddle, inputs: Sequence[Array], outputs: Sequence[Arra
             differing.append(node)
 
     with torch.no_grad():
-        expected = tensors_in(plain.run(*arguments))
-        exact = tensors_in(_InFloat64(port.program.graph_module, compare).run(*arguments))
+        # Before the model's outputs come the inputs that it has written to.
+        expected = tensors_in(plain.run(*arguments))[-len(example.expected) :]
+        exact = tensors_in(_InFloat64(port.program.graph_module, compare).run(*arguments))[-len(example.expected) :]
     if differing:
         node = differing[0]
         where = _describe(node, port.translation)
@@ -70,9 +73,12 @@ def explain(port: TorchToPaddle, inputs: Sequence[Array], outputs: Sequence[Arra
             return Divergence("rounding", f"rounding, and no mistranslation: it tips a choice at {where}")
         return Divergence(f"differs at {_operator_node(node).target}", f"the first node that differs is {where}")
 
-    errors = [_errors(*each) for each in zip(outputs, expected[-len(outputs) :], exact[-len(outputs) :], strict=True)]
-    worst = max(errors, key=lambda each: each.paddle)
-    figures = f"against float64, Paddle's outputs are off by {worst.paddle:.1g} and PyTorch's by {worst.pytorch:.1g}"
+    if any(_errors(*each).stands_out for each in zip(example.expected, expected, exact, strict=True)):
+        return Divergence(_EXPORT_DIFFERS, f"{_EXPORT_DIFFERS}, as with nn.TransformerEncoder's enable_nested_tensor")
+
+    errors = [_errors(*each) for each in zip(outputs, expected, exact, strict=True)]
+    worst = max(errors, key=lambda each: each.judged)
+    figures = f"against float64, Paddle's outputs are off by {worst.judged:.1g} and PyTorch's by {worst.pytorch:.1g}"
     if any(each.stands_out for each in errors):
         return Divergence("the layer is right, and its compiled form is not", f"the layer is right, but {figures}")
     return Divergence("rounding", f"rounding, and no mistranslation: {figures}")
@@ -141,12 +147,12 @@ def _graph_arguments(program: Any, inputs: Sequence[Array]) -> list[Any]:
     return arguments
 
 
-def _errors(of_paddle: Array, of_pytorch: Any, in_float64: Any) -> _Errors:
+def _errors(judged: Array, of_pytorch: Any, in_float64: Any) -> _Errors:
     exact = _finite(to_array(in_float64))
     is_rounded = of_pytorch.is_floating_point() or of_pytorch.is_complex()
     epsilon = torch.finfo(of_pytorch.dtype).eps if is_rounded else 0
     return _Errors(
-        paddle=largest_difference(_finite(of_paddle), exact),
+        judged=largest_difference(_finite(judged), exact),
         pytorch=largest_difference(_finite(to_array(of_pytorch)), exact),
         last_digit=epsilon * largest_magnitude(exact),
     )
@@ -162,9 +168,10 @@ def _finite(array: Array) -> Array:
 
 def _is_tipped_by_rounding(node: Any, plain: Any, paddle_variables: dict[str, Any]) -> bool:
     """Whether a node of indices or truths is just what PyTorch makes of Paddle's values before it."""
-    if plain.env[node].is_floating_point():
-        return False
     operator = _operator_node(node)
+    operands = tensors_in([plain.env[argument] for argument in operator.all_input_nodes])
+    if plain.env[node].is_floating_point() or not any(operand.is_floating_point() for operand in operands):
+        return False
     for argument in operator.all_input_nodes:
         if variable(argument) in paddle_variables and isinstance(plain.env[argument], torch.Tensor):
             plain.env[argument] = torch.tensor(paddle_variables[variable(argument)].numpy())

@@ -21,14 +21,17 @@ def draw_sources(
     A sample's place in the draw follows from the seed and its name alone. So a draw is the same on any machine, and a
     larger one holds the smaller, whose results it can keep.
     """
-    shuffled = sorted(
-        sources, key=lambda source: hashlib.sha256(f"{seed}:{source.name}".encode(errors="replace")).digest()
-    )
+    shuffled = sorted(sources, key=lambda source: _place_in_draw(source, seed))
     fitting = (source for source in shuffled if most_values is None or count_values(source) < most_values)
     drawn = set(itertools.islice(fitting, count))
     if not drawn:
         raise ZooError(f"none of the {len(sources):,} samples has under {most_values:,.0f} values: raise --max-values")
     return [source for source in sources if source in drawn]
+
+
+def _place_in_draw(source: PortSource, seed: int) -> bytes:
+    name = source.in_corpus or source.name  # so that it is the same whichever folder above it was named
+    return hashlib.sha256(f"{seed}:{name}".encode(errors="replace")).digest()
 
 
 def count_values(source: PortSource) -> int:

@@ -30,7 +30,10 @@ WEIGHTS = {{
 
 
 class Model(paddle.nn.Layer):
-    """Load its weights with model.set_state_dict(paddle.load("model.pdparams")). It computes as in evaluation."""
+    """Load its weights with model.set_state_dict(paddle.load("model.pdparams")). It computes as in evaluation.
+
+    It is right for these inputs only, where -1 is any size. It does not check them.
+{inputs}    """
 
     def __init__(self):
         super().__init__()
@@ -74,8 +77,11 @@ def write_layer(translation: Translation, folder: Path, is_specialised: bool = F
         f"    {name!r}: ({list(array.shape)}, {array.dtype.name!r}, {name in translation.trainable}),\n"
         for name, array in translation.weights.items()
     )
+    inputs = "".join(f"        {spec.name}: {list(spec.shape)} {spec.dtype}\n" for spec in translation.inputs)
     caveat = _SPECIALISED if is_specialised else ""
-    source = _LAYER_FILE.format(caveat=caveat, header=header_source(forward), weights=weights, forward=forward)
+    source = _LAYER_FILE.format(
+        caveat=caveat, inputs=inputs, header=header_source(forward), weights=weights, forward=forward
+    )
     write_text(folder / SOURCE, source)
     formats.write(Checkpoint("memory", translation.weights), folder / WEIGHTS)
 

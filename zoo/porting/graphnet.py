@@ -50,7 +50,10 @@ def read_sample(folder: Path) -> tuple[Any, tuple[Any, ...], dict[str, str]]:
     model_file = folder / "model.py"
     source = _CUDA_DEVICE.sub('"cpu"', model_file.read_text(encoding="utf-8-sig"))
     metas = _read_metas(folder)
-    graph = _execute(source, model_file)["GraphModule"]()
+    defined = _execute(source, model_file)
+    if "GraphModule" not in defined:
+        raise ZooError(f"{model_file} defines no GraphModule")
+    graph = defined["GraphModule"]()
 
     random = np.random.default_rng(0)
     read_back = {name.lower() for name in _READ_BACK.findall(source)}

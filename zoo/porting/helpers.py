@@ -28,6 +28,16 @@ def truncated_remainder(a: paddle.Tensor, b: paddle.Tensor) -> paddle.Tensor:
     return paddle.sign(a) * paddle.remainder(paddle.abs(a), paddle.abs(b))
 
 
+def padded(x: paddle.Tensor, axis: int, before: int, after: int, value: float) -> paddle.Tensor:
+    """By concatenation: Paddle 3.3's oneDNN corrupts memory on the general form of `pad`."""
+    cell = paddle.full_like(paddle.slice(x, [axis], [0], [1]), value)
+
+    def border(cells: int) -> list[paddle.Tensor]:
+        return [paddle.tile(cell, [cells if each == axis else 1 for each in range(x.ndim)])] if cells else []
+
+    return paddle.concat([*border(before), x, *border(after)], axis)
+
+
 def masked_attention(scores: paddle.Tensor, mask: paddle.Tensor, values: paddle.Tensor) -> paddle.Tensor:
     """The mask is added to the scores. A query that may see no key gets zeros, as in PyTorch, and not NaN."""
     sees_a_key = paddle.any(mask > float("-inf"), -1, keepdim=True).astype(values.dtype)

@@ -53,11 +53,11 @@ def judge_port(
 ) -> JudgedPort:
     """The layer and its export must both be right, so the worse of the two counts.
 
-    An export that raises, or that is wrong where the layer is right, is tried again without oneDNN. So is one that
+    An export that raises, or that fails and is worse than the layer, is tried again without oneDNN. So is one that
     has crashed an earlier process, for which `onednn` is False.
     """
     of_layer = judge(Nope(port.device)(port.layer), examples, wanted_level)
-    fault = "crashes"
+    fault = "crashes or hangs"
     if onednn:
         try:
             of_export = judge(export, examples, wanted_level)
@@ -66,7 +66,7 @@ def judge_port(
         except Exception as error:  # Paddle maps its C++ errors to many built-in types
             fault = f"fails ({summary(error)[:100]})"
         else:
-            if of_export.status == "passed" or of_layer.status != "passed":
+            if of_export.status == "passed" or _looseness(of_export) <= _looseness(of_layer):
                 return JudgedPort(_worse(of_export, of_layer), export, onednn=True)
             fault = "gives other outputs"
 
@@ -78,6 +78,9 @@ def judge_port(
 
 def _worse(of_export: SampleResult, of_layer: SampleResult) -> SampleResult:
     """The one with the looser level. What there is to say of the export is kept either way."""
-    beyond_every_level = LEVELS[-1] + 1
-    worse = max(of_export, of_layer, key=lambda result: beyond_every_level if result.level is None else result.level)
+    worse = max(of_export, of_layer, key=_looseness)
     return replace(worse, detail=worse.detail or of_export.detail)
+
+
+def _looseness(result: SampleResult) -> int:
+    return LEVELS[-1] + 1 if result.level is None else result.level

@@ -11,14 +11,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from PIL import Image
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils import _pytree as tree
+from torch.utils._sympy.symbol import SymT, symbol_is_type
 
 from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
+from zoo.core.limits import MOST_BATCH_SIZE
 from zoo.porting.graphnet import read_sample
 from zoo.porting.lowering import lower
 from zoo.porting.preprocessors import run_preprocessor
@@ -28,6 +29,8 @@ from zoo.porting.sources import PortSource
 from zoo.porting.tensors import tensors_in, to_array, to_tensor
 from zoo.porting.translate import refused_operators
 
+_OF_VALUES = (SymT.UNBACKED_INT, SymT.UNBACKED_FLOAT)
+"""The kinds of symbol that stand for a value read at run time, and not for a size of the inputs."""
 _TRIAL_SIZES = ((640, 480), (480, 640))
 
 
@@ -78,17 +81,22 @@ class Original:
             return lower(self.program)
         readbacks = find_readbacks(partial(self._call, self.inputs))
         with suppress(Exception):  # whatever it was, the export with fixed shapes says it more plainly
-            if self._batched_inputs() and not self._reads_its_batch_size(readbacks):
-                program = lower(self._export(readbacks, self._open_batch_shapes()))
-                if not refused_operators(program):
+            if self._batched_inputs():
+                program = lower(self._export(readbacks, self._batched_inputs()))
+                if _takes_any_batch_size(program) and not refused_operators(program):
                     return program
-        return lower(self._export(readbacks, shapes=None))
+        return lower(self._export(readbacks, open_inputs=[]))
 
-    def _export(self, readbacks: Readbacks, shapes: Any) -> Any:
-        with warnings.catch_warnings(), specialising(self.module, readbacks.fixed) as specialised:
+    def _export(self, readbacks: Readbacks, open_inputs: list[int]) -> Any:
+        # On copies, since an export that fails leaves its open sizes marked on the tensors.
+        arguments, keywords = tree.tree_map_only(torch.Tensor, torch.clone, (self.arguments, self.keywords))
+        shapes = torch.export.ShapesCollection()
+        for place in open_inputs:
+            shapes[tensors_in((arguments, keywords))[place]] = {0: torch.export.Dim.AUTO}
+        with warnings.catch_warnings(), specialising(self.module, readbacks) as specialised:
             warnings.simplefilter("ignore")
             try:
-                program = torch.export.export(self.module, self.arguments, self.keywords, dynamic_shapes=shapes)
+                program = torch.export.export(self.module, arguments, keywords, dynamic_shapes=shapes)
             except GuardOnDataDependentSymNode:
                 raise ZooError(_branches_on_inputs(readbacks.varying)) from None
         self.specialised = len(specialised)
@@ -100,28 +108,21 @@ class Original:
         batch_size = next(iter(lengths.values()), 0)
         return [place for place, length in lengths.items() if length == batch_size > 1]
 
-    def _open_batch_shapes(self) -> Any:
-        shapes = torch.export.ShapesCollection()
-        tensors = tensors_in((self.arguments, self.keywords))
-        for place in self._batched_inputs():
-            shapes[tensors[place]] = {0: torch.export.Dim.AUTO}
-        return shapes
 
-    def _reads_its_batch_size(self, readbacks: Readbacks) -> bool:
-        """Whether a value that would be fixed is another with one more row."""
-        if not readbacks.fixed:
-            return False
-        longer = self.inputs
-        for place in self._batched_inputs():
-            longer[place] = np.concatenate([longer[place], longer[place][:1]])
-        return find_readbacks(partial(self._call, longer)).fixed != readbacks.fixed
+def _takes_any_batch_size(program: Any) -> bool:
+    """A model that branches on its batch size is exported for a range of them, which a port would not keep to."""
+    sizes = [
+        symbol for symbol in program.range_constraints if not (symbol.is_Symbol and symbol_is_type(symbol, _OF_VALUES))
+    ]
+    ranges = [program.range_constraints[size] for size in sizes]
+    return all(bounds.lower <= 2 and bounds.upper >= MOST_BATCH_SIZE for bounds in ranges)
 
 
 def _branches_on_inputs(reads: Sequence[Site]) -> str:
     where = f", first read at {Path(reads[0].file).name}:{reads[0].line}" if reads else ""
     return (
-        f"it branches on a value that depends on its inputs{where}: the example's branch would be wrong for other "
-        "inputs, so write it with torch.where"
+        f"a branch or a size is chosen by a value that depends on its inputs{where}. The example's choice would be "
+        "wrong for other inputs, so write it with torch.where or a mask"
     )
 
 

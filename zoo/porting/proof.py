@@ -1,5 +1,9 @@
 """One sample through one backend, in that sample's own process: same weights and inputs, then levels and speed."""
 
+import inspect
+import site
+import sys
+import sysconfig
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,6 +29,7 @@ from zoo.porting.speed import measure_speedup
 from zoo.porting.translation import UnsupportedError
 from zoo.runtime.engines import Engine
 from zoo.runtime.known_answer import noise
+from zoo.runtime.workers import PACKAGES
 
 _LEVEL_OF_A_REPEAT = -4
 
@@ -58,8 +63,11 @@ def run_sample(plan: SamplePlan, timed: bool = True) -> SampleResult:
     import_paddle().base.core.set_num_threads(core_count())
 
     write_stage(plan, Stage("eager_fail"))
-    reference = _load_reference(plan.source, device)
-    write_stage(plan, Stage("eager_fail", rescaled=reference.rescaled))
+    try:
+        reference = _load_reference(plan.source, device)
+    finally:
+        write_stage(plan, Stage("eager_fail", imported=_users_modules() if plan.source.kind == "factory" else ()))
+    write_stage(plan, replace(read_stage(plan), rescaled=reference.rescaled))
     example = _example(reference)
     known = SampleResult(
         "compile_fail",
@@ -106,6 +114,16 @@ def run_sample(plan: SamplePlan, timed: bool = True) -> SampleResult:
     )
 
 
+def _users_modules() -> list[str]:
+    """The files of all modules in this process that are neither installed nor the zoo's."""
+    installed = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+    modules = [module for name, module in sys.modules.copy().items() if name.partition(".")[0] not in PACKAGES]
+    files = [inspect.getattr_static(module, "__file__", None) for module in modules]
+    return [
+        file for file in files if isinstance(file, str) and Path(file).is_absolute() and not file.startswith(installed)
+    ]
+
+
 def _advance(plan: SamplePlan, failure: Status) -> None:
     write_stage(plan, replace(read_stage(plan), failure=failure))
 
@@ -144,6 +162,8 @@ def _example(reference: _Reference) -> Example:
     outputs = reference.run(*reference.inputs)
     if not outputs:
         raise ZooError("the model returns no tensors")
+    if any(array.dtype.kind == "c" for array in outputs):
+        raise ZooError("the model returns complex numbers, which cannot be served: return torch.view_as_real of them")
     if not are_finite(outputs):
         raise ZooError("the reference's outputs are not finite")
     example = Example(reference.inputs, outputs)
@@ -211,6 +231,6 @@ def _explained(
     for runner in (Nope(port.device)(port.layer), engine):
         for example in examples:
             if judge(runner, [example], level).status != "passed":
-                divergence = explain(port, example.inputs, runner(*example.inputs))
+                divergence = explain(port, example, runner(*example.inputs))
                 return replace(failure, detail=divergence.detail, causes=(divergence.cause,))
     return replace(failure, causes=("Paddle gives other outputs each time",))

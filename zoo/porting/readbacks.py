@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.multiprocessing.reductions import StorageWeakRef
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils import _pytree as tree
 
+from zoo.porting.dependents import Dependents
 from zoo.porting.tensors import tensors_in
 
 _METHODS = ("item", "equal", "allclose", "is_nonzero", "__bool__", "__int__", "__float__", "__index__")
@@ -31,9 +31,13 @@ _READS = {
 }
 _FOR_MESSAGES = ("__get__", "size", "dim", "__repr__", "__format__")
 """What the text of an exception may ask of a tensor."""
-_LEAKS = {torch.Tensor.numpy, torch.Tensor.__array__}
+_TO_NUMPY = {torch.Tensor.numpy, torch.Tensor.__array__}
 _NOT_THE_MODELS = (__file__, f"{Path(torch.__file__).parent}/")
 
+_SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+Run = Callable[[], Any]
+"""Makes a call that was intercepted."""
 Call = Callable[[Callable[[Any], None]], object]
 """Runs a model once. First it hands the input tensors that it will use to its argument."""
 
@@ -52,51 +56,79 @@ class Site:
 class Readbacks:
     fixed: dict[Site, Any] = field(default_factory=dict)
     """The value of each read that may be replaced by it."""
+    checks: set[Site] = field(default_factory=set)
+    """Those among them that are checks."""
     varying: list[Site] = field(default_factory=list)
     """The reads whose value depends on the inputs, or on chance."""
 
 
 def find_readbacks(call: Call) -> Readbacks:
-    found = Readbacks()
-    dependents = _Dependents()
+    dependents = Dependents()
     values: dict[Site, Any] = {}
     depends: dict[Site, bool] = {}
 
-    def note(site: Site, read: Callable[[], Any], arguments: Any) -> Any:
-        values[site] = read()
-        depends[site] = dependents.has_leaked or dependents.holds_any(arguments)
+    def note(site: Site, read: Run, arguments: Any) -> Any:
+        values[site] = dependents.without_escape(read)
+        depends[site] = dependents.holds_any(arguments)
         return values[site]
 
-    with dependents, _OnRead(note, dependents.note_leak):
+    def watch(function: Any, run: Run, arguments: Any) -> Any:
+        if function in _TO_NUMPY:
+            dependents.note_escape(arguments)
+        return run()
+
+    with dependents, _OnRead(note, watch):
         call(dependents.add)
+
+    found = Readbacks()
     for site, value in values.items():
         # Whatever is computed after a varying value has reached Python may depend on it, unseen.
-        if not found.varying and (not depends[site] or _is_a_check(call, site, value)):
-            found.fixed[site] = value
-        else:
+        if found.varying or (depends[site] and not _is_a_check(call, site, value)):
             found.varying.append(site)
+            continue
+        found.fixed[site] = value
+        if depends[site]:
+            found.checks.add(site)
     return found
 
 
 @contextmanager
-def specialising(module: Any, fixed: dict[Site, Any]) -> Iterator[set[Site]]:
-    """Inside, the module's reads give the `fixed` values. Yields the sites of those that it has made."""
-    made: set[Site] = set()
+def specialising(module: Any, readbacks: Readbacks) -> Iterator[set[Site]]:
+    """Inside, the module's reads give the fixed values. Yields the sites of those that it has made.
 
-    def replay(site: Site, read: Callable[[], Any], arguments: Any) -> Any:
-        if site not in fixed:
+    A read raises if its value follows from a size that the export leaves open.
+    """
+    made: set[Site] = set()
+    from_open_sizes: dict[int, Any] = {}  # by id, and kept so that the id stays theirs
+
+    def follows_open_size(arguments: Any) -> bool:
+        leaves = tree.tree_leaves(arguments)
+        bounds = [bound for leaf in leaves if isinstance(leaf, slice) for bound in (leaf.start, leaf.stop, leaf.step)]
+        return any(isinstance(each, _SYMBOLS) or id(each) in from_open_sizes for each in (*leaves, *bounds))
+
+    def watch(function: Any, run: Run, arguments: Any) -> Any:
+        result = run()
+        if follows_open_size(arguments):
+            written = arguments if function is torch.Tensor.__setitem__ else result
+            from_open_sizes.update({id(tensor): tensor for tensor in tensors_in(written)})
+        return result
+
+    def replay(site: Site, read: Run, arguments: Any) -> Any:
+        if site not in readbacks.fixed:
             return read()
+        if site not in readbacks.checks and follows_open_size(arguments):
+            raise ValueError(f"the value read at {site.file}:{site.line} depends on the batch size")
         made.add(site)
-        return fixed[site]
+        return readbacks.fixed[site]
 
     forward = module.forward
 
     @functools.wraps(forward)  # torch.export names the inputs by its signature
     def specialised_forward(*arguments: Any, **keywords: Any) -> Any:
-        with _OnRead(replay):
+        with _OnRead(replay, watch):
             return forward(*arguments, **keywords)
 
-    if fixed:
+    if readbacks.fixed:
         module.forward = specialised_forward
     try:
         yield made
@@ -114,16 +146,17 @@ def _is_a_check(call: Call, site: Site, value: Any) -> bool:
         return False
     has_flipped = False
 
-    def flip(current: Site, read: Callable[[], Any], arguments: Any) -> Any:
+    def flip(current: Site, read: Run, arguments: Any) -> Any:
         nonlocal has_flipped
         if has_flipped:
             raise _WentOn
         has_flipped = current == site
         return not value if has_flipped else read()
 
-    def stop_if_flipped(function: Any, arguments: Any) -> None:
+    def stop_if_flipped(function: Any, run: Run, arguments: Any) -> Any:
         if has_flipped and tensors_in(arguments) and getattr(function, "__name__", "") not in _FOR_MESSAGES:
             raise _WentOn
+        return run()
 
     try:
         with _OnRead(flip, stop_if_flipped):
@@ -136,16 +169,12 @@ def _is_a_check(call: Call, site: Site, value: Any) -> bool:
 
 
 class _OnRead(TorchFunctionMode):  # type: ignore[misc]
-    """Lets `answer` make each read. Any other function is first shown to `before_others`."""
+    """Lets `answer` make each read, and `watch` each call of any other function."""
 
-    def __init__(
-        self,
-        answer: Callable[[Site, Callable[[], Any], Any], Any],
-        before_others: Callable[[Any, Any], None] = lambda function, arguments: None,
-    ) -> None:
+    def __init__(self, answer: Callable[[Site, Run, Any], Any], watch: Callable[[Any, Run, Any], Any]) -> None:
         super().__init__()
         self._answer = answer
-        self._before_others = before_others
+        self._watch = watch
         self._turns: Counter[tuple[str, int]] = Counter()
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -154,13 +183,13 @@ class _OnRead(TorchFunctionMode):  # type: ignore[misc]
         run = functools.partial(function, *args, **(kwargs or {}))
         if function in _READS:
             return self._answer(self._next_site(), run, (args, kwargs))
-        self._before_others(function, (args, kwargs))
-        return run()
+        return self._watch(function, run, (args, kwargs))
 
     def _read_each(self, tensor: Any) -> Any:
         """`tolist` element by element, as the stand-ins for tensors do it during an export."""
         if tensor.ndim:
-            return [self._read_each(row) for row in tensor]
+            rows = self._watch(torch.unbind, tensor.unbind, tensor)
+            return [self._read_each(row) for row in rows]
         return self._answer(self._next_site(), tensor.item, tensor)
 
     def _next_site(self) -> Site:
@@ -170,32 +199,3 @@ class _OnRead(TorchFunctionMode):  # type: ignore[misc]
         line = (caller.f_code.co_filename, caller.f_lineno)
         self._turns[line] += 1
         return Site(*line, turn=self._turns[line])
-
-
-class _Dependents(TorchDispatchMode):  # type: ignore[misc]
-    """The tensors that depend on the inputs or on chance. They are known by their memory, which views share."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._memories: set[Any] = set()
-        self.has_leaked = False
-        """Whether such a tensor has gone to NumPy, where it cannot be followed."""
-
-    def add(self, nested: Any) -> None:
-        self._memories.update(_memories_of(nested))
-
-    def holds_any(self, nested: Any) -> bool:
-        return not self._memories.isdisjoint(_memories_of(nested))
-
-    def note_leak(self, function: Any, arguments: Any) -> None:
-        self.has_leaked |= function in _LEAKS and self.holds_any(arguments)
-
-    def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = operator(*args, **(kwargs or {}))
-        if self.holds_any((args, kwargs)) or torch.Tag.nondeterministic_seeded in getattr(operator, "tags", ()):
-            self.add(result)
-        return result
-
-
-def _memories_of(nested: Any) -> list[Any]:
-    return [StorageWeakRef(tensor.untyped_storage()) for tensor in tensors_in(nested) if tensor.layout == torch.strided]

@@ -2,31 +2,55 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from checkpoints.atomic import write_text
+from zoo.porting.drawing import META_FILES
+from zoo.porting.generate import SOURCE, WEIGHTS
 from zoo.porting.samples import SamplePlan, SampleResult
 
 RECORD = "record.json"
 RECORD_FORMAT = 2
-"""Format 1 lacks a result's `source`, `causes`, `rescaled` and `specialised`."""
+"""Format 1 lacks `read` and `written`, and a result's `source`, `causes`, `rescaled` and `specialised`."""
 
 
-def write_record(plan: SamplePlan, result: SampleResult) -> None:
-    record = {"format_version": RECORD_FORMAT, "job": _identity(plan), "result": asdict(result)}
+def write_record(plan: SamplePlan, result: SampleResult, imported: Sequence[str] = ()) -> None:
+    """`imported` are the files of the user's own modules that the sample has used."""
+    metas = [Path(plan.source.location, name) for name in META_FILES] if plan.source.kind == "graphnet" else []
+    written = [plan.folder / SOURCE, plan.folder / WEIGHTS, plan.triton_model]
+    record = {
+        "format_version": RECORD_FORMAT,
+        "job": _identity(plan),
+        "read": {str(file): _modified(file) for file in (*metas, *map(Path, imported))},
+        "written": [str(path.relative_to(plan.out)) for path in written if path.exists()],
+        "result": asdict(result),
+    }
     write_text(plan.folder / RECORD, json.dumps(record, indent=2) + "\n")
 
 
 def read_record(plan: SamplePlan) -> SampleResult | None:
-    """The result of an earlier run of the same plan. None if there is none, or if its record is damaged."""
-    with suppress(OSError, ValueError, LookupError, TypeError):
+    """The result of an earlier run of the same plan. None if there is none, or if it is damaged or out of date."""
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
         record = json.loads((plan.folder / RECORD).read_bytes())
-        if record["format_version"] in (1, RECORD_FORMAT) and record["job"] == _identity(plan):
+        is_this_job = record["format_version"] in (1, RECORD_FORMAT) and record["job"] == _identity(plan)
+        is_unchanged = all(_modified(Path(file)) == time for file, time in record.get("read", {}).items())
+        is_whole = all((plan.out / path).exists() for path in record.get("written", []))
+        if is_this_job and is_unchanged and is_whole:
             result = SampleResult(**record["result"])
             return replace(result, causes=tuple(result.causes))
     return None
+
+
+def _modified(file: Path) -> int | None:
+    return file.stat().st_mtime_ns if file.is_file() else None
+
+
+def is_of_first_format(plan: SamplePlan) -> bool:
+    """For a plan that `read_record` has a result of."""
+    return bool(json.loads((plan.folder / RECORD).read_bytes())["format_version"] == 1)
 
 
 def _identity(plan: SamplePlan) -> str:

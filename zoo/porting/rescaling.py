@@ -34,7 +34,7 @@ class Trial:
     deviation: float | None
     """None without floating-point outputs, and NaN if any is not finite."""
     response: float | None
-    """How far they move when the first layer's weights change sign. None without a layer."""
+    """How far they move when the first layer's weights are reversed and change sign. None without a layer."""
 
     @property
     def fault(self) -> str:
@@ -58,11 +58,10 @@ def try_weights(module: Any, inputs: Sequence[Any]) -> Trial:
     layers = [weight for name, weight in module.named_parameters() if "weight" in name and _is_matrix(weight)]
     if not layers:
         return Trial(deviation_of(outputs), None)
-    layers[0].data.neg_()
-    try:
-        moved = _run(module, inputs)
-    finally:
-        layers[0].data.neg_()
+    drawn = layers[0].data
+    layers[0].data = -drawn.flip(0)
+    moved = _run(module, inputs)
+    layers[0].data = drawn
     return Trial(deviation_of(outputs), float(np.max(list(map(largest_difference, outputs, moved)), initial=0)))
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 aten = torch.ops.aten
 Tensor = Any
@@ -40,7 +41,7 @@ def _index(x: Tensor, indices: list[Tensor | None]) -> Tensor:
 
 def _index_put(x: Tensor, indices: list[Tensor | None], new: Tensor, accumulate: bool = False) -> Tensor:
     mask = indices[0]
-    if len(indices) == 1 and mask is not None and mask.dtype == torch.bool and new.numel() == 1:
+    if len(indices) == 1 and mask is not None and mask.dtype == torch.bool and statically_known_true(new.numel() == 1):
         mask = mask.view(*mask.shape, *[1] * (x.ndim - mask.ndim))
         value = new.reshape(()).to(x.dtype)
         return torch.where(mask, x + value if accumulate else value, x)

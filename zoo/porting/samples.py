@@ -1,6 +1,7 @@
 """One sample of a batch: what is asked of it, how far it has come, and what came of it."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -78,6 +79,8 @@ class Stage:
     """Whether a crash now may be oneDNN's."""
     rescaled: str = ""
     """As in the result, which an exception would lose."""
+    imported: Sequence[str] = ()
+    """The files of the user's own modules that a factory has imported."""
 
 
 def write_stage(plan: SamplePlan, stage: Stage) -> None:

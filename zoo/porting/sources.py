@@ -27,13 +27,20 @@ class PortSource:
     """The sample's name in the results."""
 
     @property
+    def in_corpus(self) -> Path | None:
+        """A GraphNet sample's path below the folder `samples`, such as timm/resnet18, if it lies in one."""
+        path = Path(self.location)
+        corpus = next((folder for folder in path.parents if folder.name == "samples"), None)
+        return path.relative_to(corpus) if corpus and self.kind == "graphnet" else None
+
+    @property
     def origin(self) -> str:
         """What the report groups it under: a GraphNet sample's library, such as "timm", or else its kind."""
         if self.kind != "graphnet":
             return self.kind
-        folders = Path(self.location).parents
-        library = next((folder for folder in folders if folder.parent.name == "samples"), folders[0])
-        return library.name
+        if self.in_corpus and len(self.in_corpus.parts) > 1:
+            return self.in_corpus.parts[0]
+        return Path(self.location).parent.name
 
     @property
     def slug(self) -> str:
@@ -102,7 +109,7 @@ def _graphnet_samples(text: str, root: Path) -> list[PortSource]:
 
 def _is_torch(file: Path) -> bool:
     try:
-        framework = json.loads(file.read_bytes())["framework"].lower()
+        framework = json.loads(file.read_bytes())["framework"].strip().lower()
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return True  # it fails as a sample, and is counted
     return framework in ("torch", "pytorch")

@@ -22,7 +22,7 @@ _ON_NUMBERS = {
     operator.truediv: "{} / {}",
     operator.floordiv: "{} // {}",
     operator.mod: "{} % {}",
-    operator.pow: "{} ** {}",
+    operator.pow: "({}) ** {}",
     operator.neg: "-{}",
     torch.sym_sum: "sum({})",
     torch.sym_float: 'paddle.full([], {}, "float64")',

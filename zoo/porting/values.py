@@ -35,6 +35,10 @@ class Value:
     def is_float(self) -> bool:
         return "float" in str(self.dtype)
 
+    @property
+    def is_complex(self) -> bool:
+        return "complex" in str(self.dtype)
+
     def size(self, axis: int) -> int:
         size = self.shape[axis]
         if isinstance(size, str):

@@ -20,10 +20,10 @@ from tests.serving.models import infer
 from tests.support import card_file, python, refusal, wait_for, write_photo, zoo_json
 from tests.zoo.porting import architectures
 from tests.zoo.porting.samples import in_process, write_sample
-from zoo.porting.records import read_record
+from zoo.porting.records import is_of_first_format, read_record
 from zoo.porting.samples import SamplePlan, SampleResult
 from zoo.porting.scores import Outcome, error_aware_score, score, strictest_level, tolerance
-from zoo.porting.sources import PortSource
+from zoo.porting.sources import PortSource, find_sources
 from zoo.porting.table import OPERATORS
 
 FACTORIES = architectures.__file__
@@ -159,6 +159,7 @@ def test_a_mixed_batch_counts_its_failures_and_resumes(paddle):
         ("the reference is too small to judge", ["faint"]),
         ("unsupported: aten.lgamma", ["odd"]),
     ]
+    assert result["notes"] == ["models/ also holds exports that failed, so remove them before you serve it: faint"]
     assert result["samples"][0]["specialised"] == 1
     assert result["reason"].startswith("2 of 5 pass at t = -4")
     assert {model.name for model in Path("out/models").iterdir()} == {"family_good", "saved", "faint"}
@@ -239,7 +240,7 @@ def test_an_export_that_crashes_with_onednn_is_proved_without():
         "    return torch.nn.Linear(4, 4), torch.randn(2, 4)\n"
     )
     (sample,) = zoo.port("frail.py:frail", out="out").samples
-    assert (sample.status, sample.detail) == ("passed", "oneDNN is off, since with it the export crashes")
+    assert (sample.status, sample.detail) == ("passed", "oneDNN is off, since with it the export crashes or hangs")
     assert read_config(Path("out/models/frail"))["parameters"]["onednn"]["string_value"] == "off"
 
 
@@ -247,12 +248,14 @@ def test_an_export_that_crashes_with_onednn_is_proved_without():
     ("option", "message"),
     [
         ({"sample": 0}, "--sample must be at least 1"),
+        ({"backend": "tostatic"}, "unknown backend 'tostatic'"),
+        ({"level": -40}, "--level must be a whole number from -10 to 5"),
         ({"jobs": 0}, "--jobs must be at least 1"),
         ({"max_values": float("nan")}, "--max-values must be at least 1"),
         ({"max_values": 8}, "none of the 1 samples has under 8 values"),
     ],
 )
-def test_a_draw_that_cannot_be_made_is_refused(option, message):
+def test_a_mistaken_option_is_refused(option, message):
     write_sample(Path("corpus/one"), "return (L_x_.sin(),)", L_x_=([2, 4], 0, 5))
     with pytest.raises(zoo.ZooError, match=message):
         zoo.port("corpus", **option)
@@ -288,8 +291,29 @@ def test_a_record_of_the_first_format_holds_until_its_source_changes():
     plan.folder.mkdir(parents=True)
     (plan.folder / "record.json").write_text(json.dumps(record))
     assert read_record(plan) == SampleResult("passed", -5, name="saved")
+    assert is_of_first_format(plan)
     os.utime("saved.pt2", ns=(0, 0))
     assert read_record(plan) is None
+
+
+@pytest.mark.slow
+def test_a_record_holds_only_while_all_that_was_read_and_written_stays():
+    Path("net.py").write_text("import torch\nlayer = torch.nn.Linear(4, 8)\n")
+    Path("mine.py").write_text("import net, torch\ndef build(): return net.layer, torch.randn(2, 4)\n")
+    sample = write_sample(Path("one"), "return (L_x_.sin(),)", L_x_=([2, 4], 0, 5))
+    assert zoo.port(["mine.py:build", sample], jobs=2, out="out").verdict == "pass"
+
+    plans = [
+        SamplePlan(each, "torch_to_paddle", "cpu", -4, Path("out")) for each in find_sources(["mine.py:build", sample])
+    ]
+    for plan, file in zip(plans, [Path("net.py"), Path("one/weight_meta.py")], strict=True):
+        assert read_record(plan)
+        plan.triton_model.rename("aside")
+        assert read_record(plan) is None
+        Path("aside").rename(plan.triton_model)
+        assert read_record(plan)
+        os.utime(file, ns=(0, 0))
+        assert read_record(plan) is None
 
 
 def test_importing_the_job_imports_no_framework():

@@ -18,6 +18,7 @@ from tests.own_models import save_export, small_layer, write_classifier_export, 
 from tests.precisions import has_bfloat16, write_labelled_photos
 from tests.serving.models import load
 from tests.support import card_file, write_tiny_card, zoo_json
+from tests.support import zoo as run_zoo
 from zoo.data.dataset import read_data
 from zoo.data.loaders import open_loader
 from zoo.data.options import DataOptions
@@ -98,6 +99,15 @@ def test_a_precision_needs_its_device_and_onednn(tiny):
     without = tiny.model_copy(update={"network": tiny.network.model_copy(update={"onednn": False})})
     with pytest.raises(ZooError, match="int8 needs oneDNN"):
         check_precision(without, "int8", CPU)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("_bfloat16")
+def test_the_terminal_and_the_summary_name_the_precision(tiny, photos):
+    options = ["--precision", "bfloat16", "--device", "cpu", "--loader", "reference", "--markdown", "run.md"]
+    printed = run_zoo("validate", card_file(tiny), "--data", photos, *options)
+    assert "it ran in bfloat16" in printed.stdout
+    assert "it ran in bfloat16" in Path("run.md").read_text()
 
 
 @pytest.mark.slow

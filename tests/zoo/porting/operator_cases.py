@@ -66,6 +66,12 @@ def assigned(x):
     return [by_mask, by_index, by_selection, by_step, summed]
 
 
+def doubled_where_positive(x):
+    doubled, mask = x.clone(), x > 0
+    doubled[mask] = x[mask] * 2
+    return doubled
+
+
 def fused_attention(x, layer):
     rows = x[:, 0]
     weights = (layer.in_proj_weight, layer.in_proj_bias, layer.out_proj.weight, layer.out_proj.bias)
@@ -330,6 +336,8 @@ CASES = {
             (x > 2).any(1),
             halves(x).any((2, 3), keepdim=True),
             (x > -9).all(),
+            (x > 0).any(()),
+            (x > 1).amax(1),
             halves(x).argmax(1),
             halves(x).argmin(-1, keepdim=True),
             x.argmax(),
@@ -411,6 +419,7 @@ CASES = {
     "more padding": [
         lambda x: [
             F.pad(x, (-1, 2, 0, -2)),
+            F.pad(x[:, 0, 0], (1, -1), value=-torch.inf).exp(),
             F.pad(x > 0, (1, 0), value=True),
             F.pad(whole(x), (0, 1, 1, 0, 0, 1)),
             F.pad(x, (1, 2, 1, 0), "circular"),
@@ -438,6 +447,7 @@ CASES = {
             torch.cat([x.new_zeros(0), x, x[:, :0]], 1),
             *torch.meshgrid(x[0, 0, 0], x[0, 1, 0, :3], indexing="xy"),
             x / aten.sym_numel(x),
+            x * (-1) ** x.shape[0],
         ]
     ],
     "more picking": [
@@ -467,8 +477,12 @@ CASES = {
     ],
     "assignment": [assigned],
     "bags": [bags, lambda: nn.Embedding(4, 3)],
-    "shapes that depend on values": [lambda x: [x[x > 0], (x[:, 0] > 0).nonzero(), x[0][:, x[0, 0] > 0]]],
-    "numbers that depend on values": [lambda x: [x * x.max().item(), x + torch.full((6,), whole(x).sum().item() // 2)]],
+    "shapes that depend on values": [
+        lambda x: [x[x > 0], (x[:, 0] > 0).nonzero(), x[0][:, x[0, 0] > 0], doubled_where_positive(x)]
+    ],
+    "numbers that depend on values": [
+        lambda x: [x * x.max().item(), x <= x.max().item(), x + torch.full((6,), whole(x).sum().item() // 2)]
+    ],
     "more creation": [
         lambda x: [
             x.clone().fill_(3),
@@ -484,6 +498,8 @@ CASES = {
             torch.fft.fftn(x, dim=(1, 2)).real,
             torch.view_as_real(torch.fft.rfft2(x, norm="ortho")),
             torch.fft.irfft(torch.view_as_complex(x.unflatten(3, (3, 2)).contiguous()), 5),
+            torch.fft.rfft(x).abs(),
+            torch.linalg.vector_norm(torch.fft.rfft(x), dim=-1),
             torch.fft.ifft(torch.fft.fft(x) * 2).imag,
         ]
     ],

@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,8 @@ def test_a_draw_follows_from_the_seed_and_the_names_alone():
     assert drawn == [source for source in CORPUS if source in drawn]
     assert set(draw_sources(CORPUS[::-1], 5, 7, None)) == set(drawn)
     assert set(draw_sources(CORPUS, 20, 7, None)) > set(drawn)
+    from_above = [replace(source, name=f"samples/{source.name}") for source in CORPUS]
+    assert [each.location for each in draw_sources(from_above, 5, 7, None)] == [each.location for each in drawn]
     assert draw_sources(CORPUS, 5, 8, None) != drawn
     assert draw_sources(CORPUS, 99, 7, None) == CORPUS
 

@@ -61,8 +61,23 @@ def catches(x, strides):
         (lambda x, strides: x + torch.full((4,), torch.ops.aten._local_scalar_dense(strides[1])), 1),
         (asserts_that_all_is_finite, 1),
         (lambda x, strides: x / x.abs().max().item(), 0),
+        (lambda x, strides: x * strides[(x[0, 0] > 0).long()].item(), 0),
+        (lambda x, strides: x * torch.full((2,), x.max()).sum().item(), 0),
+        (lambda x, strides: x * torch.ones(x[x > -5].shape[0]).sum().item(), 0),
+        (lambda x, strides: x[:, x[0].argsort()] * strides[0].item(), 1),
     ],
-    ids=["item", "branch", "tolist", "aten", "assertion", "of an input"],
+    ids=[
+        "item",
+        "branch",
+        "tolist",
+        "aten",
+        "assertion",
+        "of an input",
+        "looked up",
+        "filled",
+        "counted",
+        "after a gather",
+    ],
 )
 def test_the_port_is_right_for_other_inputs(paddle, function, specialised):
     original, _, export = ported(function)
@@ -78,19 +93,38 @@ def test_the_port_is_right_for_other_inputs(paddle, function, specialised):
         lambda x, strides: x if x.sum() > 0 else -x,
         lambda x, strides: x if torch.tensor(x.max().item()) > 0 else -x,
         lambda x, strides: x if torch.rand(()) < 2 else -x,
+        lambda x, strides: x if strides[(x[0, 0] > 0).long()] > 2 else -x,
         through_a_view,
         raises_only_after_more_work,
         catches,
     ],
-    ids=["directly", "through Python", "on chance", "through a view", "not a check", "a caught check"],
+    ids=[
+        "directly",
+        "through Python",
+        "on chance",
+        "through an index",
+        "through a view",
+        "not a check",
+        "a caught check",
+    ],
 )
 def test_a_branch_on_the_inputs_is_refused_by_its_line(paddle, function):
     with pytest.raises(ZooError, match=r"depends on its inputs, first read at test_readbacks\.py:\d+"):
         ported(function)
 
 
-def test_a_value_that_follows_the_batch_size_fixes_it(paddle):
-    _, port, _ = ported(lambda x, strides: x * torch.ones(x.shape[0]).sum().item())
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, strides: x * torch.ones(x.shape[0]).sum().item(),
+        lambda x, strides: x if torch.tensor(x.shape[0]) < 5 else -x,
+        lambda x, strides: x if strides.repeat(50)[: x.shape[0]].sum() < 20 else -x,
+        lambda x, strides: x if x.shape[0] < 5 else -x,
+    ],
+    ids=["a number", "a branch", "a slice", "a branch on the size itself"],
+)
+def test_a_value_that_follows_the_batch_size_fixes_it(paddle, function):
+    _, port, _ = ported(function)
     assert port.translation.inputs[0].shape == (2, 4)
 
 
@@ -104,3 +138,8 @@ def test_the_result_counts_what_was_specialised():
 def test_a_reference_that_draws_random_numbers_is_refused():
     with pytest.raises(ZooError, match="gives other outputs each time"):
         in_process(write_sample(Path("s"), "return (L_x_ + torch.rand(4),)", L_x_=([1, 4], 0, 5)))
+
+
+def test_complex_outputs_are_refused():
+    with pytest.raises(ZooError, match="returns complex numbers"):
+        in_process(write_sample(Path("s"), "return (torch.fft.fft(L_x_),)", L_x_=([1, 4], 0, 5)))

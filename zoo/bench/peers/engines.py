@@ -114,7 +114,7 @@ class PaddleVision(ModelCase):
 
 @dataclass(frozen=True)
 class MatrixProduct:
-    """NumPy's float32 product, as the measure of what the cores can do. An item is a GFLOP."""
+    """NumPy's float32 product, as a yardstick for the cores. An item is a GFLOP."""
 
     def open(self, resources: ExitStack) -> Workload:
         left = np.ones((4000, 2000), np.float32)

@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from checkpoints.card import load_card
-from checkpoints.errors import ZooError
+from checkpoints.errors import ZooError, some
 from checkpoints.progress import Progress, Task, silent
-from serving.devices import core_count
+from serving.devices import core_count, parse_device
 from zoo.core.limits import MOST_SECONDS, check_range
 from zoo.core.verdicts import Judgement, Verdict, worst
 from zoo.jobs.port.result import Porting as Porting
@@ -21,7 +21,7 @@ from zoo.porting.drawing import draw_sources
 from zoo.porting.groups import by_cause, by_source
 from zoo.porting.paddle_samples import SAMPLE_LISTS, write_sample_lists
 from zoo.porting.plot import levels_plot
-from zoo.porting.records import RECORD, read_record
+from zoo.porting.records import RECORD, is_of_first_format, read_record
 from zoo.porting.samples import SamplePlan, SampleResult
 from zoo.porting.scores import LEVELS, error_aware_score, score_levels
 from zoo.porting.sources import MAX_SAMPLES, PortSource, find_sources
@@ -64,7 +64,8 @@ def port(
         level: The tolerance level t at which a sample passes, from -10, the strictest, to 5.
         seconds: The time limit for each sample. On an NVIDIA GPU, its timing gets as long again.
         out: The run folder, which also gets the layers and a Triton repository. By default a new one under runs/.
-        resume: Keep the samples that `out` has already, unless their files or these options have changed.
+        resume: Keep the samples that `out` has already, unless their files, `backend`, `device` or `level`
+            have changed.
         sample: Port only so many of the samples, drawn at random. By default all.
         seed: Of that draw.
         max_values: Leave out the GraphNet samples whose weights and inputs have so many values, or more.
@@ -90,8 +91,7 @@ def port(
     folder = choose_folder(out, "port")
     _check_installation(port_sources, backend, device)
     notes = _notes_on_draw(len(found), len(port_sources), sample, seed, max_values)
-    if min(jobs, len(port_sources)) > core_count():
-        notes.append(f"{jobs} jobs shared {core_count()} cores, which disturbs the speed-ups and the scores")
+    notes += _notes_on_sharing(min(jobs, len(port_sources)), device)
 
     plans = [SamplePlan(source, backend, device, level, folder.absolute()) for source in port_sources]
     lists = SAMPLE_LISTS if any(source.kind == "graphnet" for source in port_sources) else ()
@@ -99,6 +99,11 @@ def port(
         for plan in plans:
             _refuse_foreign_folders(plan)
         earlier = {plan: result for plan in plans if resume and (result := read_record(plan))}
+        if outdated := sum(map(is_of_first_format, earlier)):
+            notes.append(
+                f"{outdated:,} samples were judged by a version that neither lowered operators nor rescaled weights: "
+                "--restart judges them anew"
+            )
         waiting = [plan for plan in plans if plan not in earlier]
 
         def on_start(plan: SamplePlan, finished: int) -> None:
@@ -112,10 +117,20 @@ def port(
 def _notes_on_draw(found: int, drawn: int, sample: int | None, seed: int, max_values: float | None) -> list[str]:
     if drawn == found and sample in (None, found):
         return []
+    if drawn == found:
+        return [f"--sample asks for more than the {found:,} there are, so all were taken"]
     limit = "" if max_values is None else f" under {max_values:,.0f} values"
     if drawn == sample:
         return [f"{drawn:,} samples{limit} were drawn from {found:,}, with the seed {seed}"]
     return [f"all {drawn:,} samples{limit} were taken, of {found:,}"]
+
+
+def _notes_on_sharing(jobs: int, device: str) -> list[str]:
+    if jobs > 1 and not parse_device(device).is_cpu:
+        return [f"{jobs} jobs shared {device}, which disturbs the speed-ups and the scores"]
+    if jobs > core_count():
+        return [f"{jobs} jobs shared {core_count()} cores, which disturbs the speed-ups and the scores"]
+    return []
 
 
 def _refuse_foreign_folders(plan: SamplePlan) -> None:
@@ -137,6 +152,13 @@ def _report(
     if from_graphnet:
         write_sample_lists(from_graphnet, folder.drafts)
 
+    served = [sample for sample, plan in zip(samples, plans, strict=True) if plan.triton_model.is_dir()]
+    if unproved := [sample.name for sample in served if not sample.passes(level)]:
+        notes = [
+            *notes,
+            f"models/ also holds exports that failed, so remove them before you serve it: {some(unproved)}",
+        ]
+
     judgement = _judge(samples, level)
     result = Porting(
         verdict=judgement.verdict,
@@ -150,7 +172,7 @@ def _report(
         sources=by_source(samples, level),
         notes=notes,
     )
-    table = pd.DataFrame(map(asdict, samples)).fillna({"detail": ""})
+    table = pd.DataFrame(map(asdict, samples)).astype({"level": "Int64"})
     table["causes"] = table["causes"].str.join("; ")
     tables = result.grouped_tables() | {f"Samples through {backend}": result.rows()}
     sections = {"tables": tables, "plot": levels_plot(result.levels, level)}
@@ -163,10 +185,12 @@ def _default_backend(sources: list[PortSource]) -> str:
 
 
 def _check_request(sources: list[PortSource], backend: str, level: int) -> None:
-    if not sources or backend not in BACKENDS or level not in LEVELS:
-        raise ZooError(
-            f"name a source, a backend among {', '.join(BACKENDS)}, and a level from {LEVELS[0]} to {LEVELS[-1]}"
-        )
+    if not sources:
+        raise ZooError("name a source")
+    if backend not in BACKENDS:
+        raise ZooError(f"unknown backend {backend!r}: choose {', '.join(BACKENDS)}")
+    if level not in LEVELS:
+        raise ZooError(f"--level must be a whole number from {LEVELS[0]} to {LEVELS[-1]}, not {level}")
     for source in sources:
         if source.kind == "card":
             layer_source_of(load_card(source.location), "go through a backend")

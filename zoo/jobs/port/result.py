@@ -43,8 +43,11 @@ class Porting:
         """By their titles. A single sample has none."""
         if len(self.samples) == 1:
             return {}
-        by_source = {"Samples by source": self._source_rows()}
-        return {"Failures by cause": self._cause_rows()} | by_source if self.causes else by_source
+        tables = {}
+        if self.causes:
+            tables["Failures by cause"] = self._cause_rows()
+        tables["Samples by source"] = self._source_rows()
+        return tables
 
     def _cause_rows(self) -> TextTable:
         rows = [["failures", "cause", "sources", "such as"]]

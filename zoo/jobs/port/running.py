@@ -3,9 +3,10 @@
 import os
 import re
 import shutil
+import textwrap
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed, wait
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -54,17 +55,24 @@ def run_samples(
             finished.append(plan)
             free.put(lane)
 
+    futures = []
     with ThreadPoolExecutor(len(lanes)) as pool:
-        futures = [pool.submit(run, plan) for plan in plans]
         try:
+            for plan in plans:
+                futures.append(pool.submit(run, plan))
             for future in as_completed(futures):
                 future.result()
-        finally:  # after an interruption or an error, what still runs is ended
-            running = [future for future in futures if not future.cancel()]
-            while running := list(wait(running, timeout=0.1).not_done):
-                for lane in lanes:
-                    lane.close()
+        finally:
+            _end_all(futures, lanes)
     return [future.result() for future in futures]
+
+
+def _end_all(futures: Sequence[Future[SampleResult]], lanes: Sequence["_Lane"]) -> None:
+    """After an interruption or an error. A lane is closed again and again, since its worker may only be starting."""
+    started = [future for future in futures if not future.cancel()]
+    while wait(started, timeout=0.1).not_done:
+        for lane in lanes:
+            lane.close()
 
 
 def _share_cores(jobs: int) -> list[list[int] | None]:
@@ -87,11 +95,12 @@ class _Lane:
         self._closed = threading.Event()
 
     def call(self, function: Callable[[SamplePlan], T], plan: SamplePlan, variables: Mapping[str, str]) -> T:
-        with Worker(variables=variables) as self._worker:
+        with Worker(variables=variables) as worker:
+            self._worker = worker
             try:
                 if self._cores:
-                    self._worker.call(os.sched_setaffinity, 0, self._cores)
-                return self._worker.call(function, plan, seconds=self._seconds)
+                    worker.call(os.sched_setaffinity, 0, self._cores)
+                return worker.call(function, plan, seconds=self._seconds)
             except WorkerError:
                 if self._closed.is_set():  # so its death says nothing of the sample
                     raise CancelledError from None
@@ -120,7 +129,7 @@ def _port_sample(plan: SamplePlan, lane: _Lane) -> SampleResult:
             _write_triton_model(export, plan.triton_model, plan.device, stage.onednn)
 
     shutil.rmtree(export, ignore_errors=True)
-    write_record(plan, result)
+    write_record(plan, result, stage.imported)
     plan.stage_file.unlink()
     return result
 
@@ -147,7 +156,7 @@ def _run_in_worker(plan: SamplePlan, lane: _Lane) -> SampleResult:
         return result
     except WorkerError as error:
         stage = read_stage(plan)
-        if error.kind == "crashed" and stage.is_trying_onednn:
+        if error.died and stage.is_trying_onednn:
             return _run_in_worker(replace(plan, onednn=False), lane)
         return SampleResult(
             stage.failure,
@@ -162,7 +171,7 @@ def _run_in_worker(plan: SamplePlan, lane: _Lane) -> SampleResult:
 def _without_particulars(message: str, plan: SamplePlan) -> str:
     """Without the sample's path, names and sizes, so that errors of one kind read alike."""
     general = message.replace(plan.source.location, "...").replace(str(plan.folder), "...")
-    return re.sub(r"\b\d+\b|\b[Ll]_\w+", "_", general)[:_CAUSE_LENGTH]
+    return textwrap.shorten(re.sub(r"\b\d+\b|\b[Ll]_\w+", "N", general), _CAUSE_LENGTH, placeholder=" ...")
 
 
 def _write_triton_model(export: Path, target: Path, device: str, onednn: bool) -> None:

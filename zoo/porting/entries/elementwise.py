@@ -8,7 +8,7 @@ _ON_BOOLEANS = {"+": "or", "*": "and"}
 
 
 def function(name: str, n: Value, x: Value) -> str:
-    return f"{name}({x.to(n.dtype)})"
+    return f"{name}({x if x.is_complex else x.to(n.dtype)})"
 
 
 def function_of_two(name: str, n: Value, a: Any, b: Any) -> str:
@@ -36,6 +36,7 @@ def divide(n: Value, a: Any, b: Any, rounding_mode: str | None = None) -> str:
     """A rounded quotient is that of what is left without the remainder: Paddle's own // differs by version."""
     if rounding_mode is None:
         return arithmetic("/", n, a, b)
+    require(not str(b).startswith("float("), "with rounding, by infinity")
     dividend = as_tensor(a, n.dtype)
     divisor = as_tensor(b, n.dtype)
     rest = function_of_two("paddle.remainder" if rounding_mode == "floor" else "truncated_remainder", n, a, b)
@@ -55,6 +56,9 @@ def _dtype_of(x: Any) -> str:
 
 
 def compare(sign: str, n: Value, a: Value, b: Any) -> str:
+    is_number = not isinstance(b, Value) or not b.dtype
+    if a.is_float and is_number:
+        return f"{a} {sign} {as_tensor(b, a.dtype)}"
     widest = max(a.dtype, _dtype_of(b), key=lambda dtype: ("float" in str(dtype), "64" in str(dtype), dtype != "bool"))
     return f"{a.to(widest)} {sign} {as_tensor(b, widest)}"
 

@@ -34,6 +34,7 @@ def index(n: Value, x: Value, indices: list[Value | None]) -> str:
 
 
 def index_select(n: Value, x: Value, axis: int, indices: Value) -> str:
+    require(x.rank, "of a single number")
     return _as_result(f"paddle.gather({_as_numbers(x)}, {indices}.flatten(), {axis % x.rank})", n)
 
 

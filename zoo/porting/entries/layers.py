@@ -116,7 +116,7 @@ def _pairs(sides: list[int]) -> list[tuple[int, int]]:
 
 
 def pad(n: Value, x: Value, sides: list[int], mode: str, value: Any) -> str:
-    """PyTorch lists the last dimension first. So does Paddle, unless every dimension is listed."""
+    """PyTorch lists the last dimension first. So does Paddle."""
     if min(sides, default=0) < 0:
         require(mode == "constant", f"in {mode} mode with negative padding")
         return pad(n, _cropped(x, sides), [max(side, 0) for side in sides], mode, value)
@@ -128,10 +128,13 @@ def pad(n: Value, x: Value, sides: list[int], mode: str, value: Any) -> str:
         require(len(sides) == 2 * (x.rank - 2), f"in {mode} mode on the channels")
         layout = ("NCL", "NCHW", "NCDHW")[x.rank - 3]
         return f'F.pad({x}, {sides}, "{mode}", data_format="{layout}")'
-    if x.rank == 4 and len(sides) <= 4:  # Paddle 3.3's oneDNN corrupts memory on the general form before a convolution
+    if x.rank == 4 and len(sides) <= 4:
         return f"F.pad({x}, {[*sides, 0, 0][:4]}, value={value or 0.0})"
-    pairs = _pairs(sides) + [(0, 0)] * (x.rank - len(sides) // 2)
-    return f"F.pad({x}, {[side for pair in pairs[::-1] for side in pair]}, value={value or 0.0})"
+    source = str(x)
+    for place, (before, after) in enumerate(_pairs(sides)):
+        if before or after:
+            source = f"padded({source}, {x.rank - 1 - place}, {before}, {after}, {value or 0})"
+    return source
 
 
 def attention(

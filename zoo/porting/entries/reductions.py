@@ -27,7 +27,10 @@ def total(name: str, n: Value, x: Value, axes: Any = None, keep: Any = False, *r
 
 
 def reduce(name: str, n: Value, x: Value, axes: Any = None, keep: Any = False, *rest: Any) -> str:
-    return f"paddle.{name}({x.to(n.dtype)}, {_axes(axes)}, keepdim={bool(keep)})"
+    if name == "any" and axes == []:  # for the others that means every axis
+        return str(x.to(n.dtype))
+    x = x.to("int32" if n.dtype == "bool" and name != "any" else n.dtype)
+    return n.cast(f"paddle.{name}({x}, {_axes(axes)}, keepdim={bool(keep)})", x.dtype)
 
 
 def extreme(name: str, n: Value, x: Value, axis: Any = None, keep: bool = False) -> str:
@@ -50,6 +53,7 @@ def variance(n: Value, x: Value, axes: Any, correction: Any, keep: bool) -> str:
     assert isinstance(reduced, list)
     count = math.prod(map(x.size, reduced)) - (1 if correction is None else correction)
     require(count > 0, "of too few values")
+    require(not x.is_complex, "of complex numbers")
     x = _summable(x, n)
     deviations = f"{x} - paddle.mean({x}, {reduced}, keepdim=True)"
     return n.cast(f"paddle.sum(paddle.square({deviations}), {reduced}, keepdim={keep})", x.dtype) + f" / {count}"
@@ -57,6 +61,8 @@ def variance(n: Value, x: Value, axes: Any, correction: Any, keep: bool) -> str:
 
 def norm(n: Value, x: Value, order: Any, axes: Any, keep: bool, dtype: Any) -> str:
     require(order == 2, f"of order {order}")
+    if x.is_complex:
+        x = Value(f"paddle.abs({x})", x.shape, n.dtype)
     x = _summable(x, n)
     return n.cast(f"paddle.sqrt(paddle.sum(paddle.square({x}), {_axes(axes)}, keepdim={keep}))", x.dtype)
 
@@ -67,6 +73,7 @@ def softmax(name: str, n: Value, x: Value, axis: int, dtype: Any) -> str:
 
 def sort(n: Value, x: Value, *options: Any) -> str:
     """Always stable, as PyTorch's is on a CPU, whether or not the options begin with that."""
+    require(x.dtype != "bool", "of booleans")
     axis, descending = options[-2:]
     order = f"{x}, {axis}, descending={descending}"
     return f"(paddle.sort({order}), paddle.argsort({order}, stable=True))"

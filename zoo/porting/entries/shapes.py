@@ -89,7 +89,11 @@ def slice_scatter(n: Value, x: Value, new: Value, axis: int, start: Any, end: An
 def concatenate(n: Value, parts: list[Value], axis: int) -> str:
     """PyTorch passes over an empty part, even one of another rank."""
     filled = [part.to(n.dtype) for part in parts if 0 not in part.shape]
-    return f"paddle.concat({filled}, {axis})" if filled else f'paddle.zeros({list(n.shape)}, "{n.dtype}")'
+    return (
+        f"paddle.concat({filled}, {axis})"
+        if filled
+        else f'paddle.zeros({list(map(n.size, range(n.rank)))}, "{n.dtype}")'
+    )
 
 
 def copy(n: Value, old: Value, new: Value, *unused: Any) -> str:
