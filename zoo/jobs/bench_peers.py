@@ -149,7 +149,8 @@ def _selected(rows: list[Row], select: str | None) -> list[Row]:
     texts = [text for text in (select or "").split("|") if text] or [""]
     for text in texts:
         if not any(text.lower() in row.name.lower() for row in rows):
-            raise ZooError(f"no row's name holds {text!r}; there are: {'; '.join(row.name for row in rows)}")
+            names = "".join(f"\n  {row.name}" for row in rows)
+            raise ZooError(f"no row's name holds {text!r}; there are:{names}")
     return [row for row in rows if any(text.lower() in row.name.lower() for text in texts)]
 
 

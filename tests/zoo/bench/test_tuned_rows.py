@@ -60,6 +60,9 @@ def test_unusable_samples_are_named(tiny, tiny_tsm, photos):
         divide(tiny.recipe, [one, one], None)
     with pytest.raises(zoo.ZooError, match="holds no clips"):
         unlabelled_samples(tiny_tsm, photos)
+    Path("bad.txt").write_text("nope.jpg 3")
+    with pytest.raises(zoo.ZooError, match=r"bad\.txt must be class folders, or a list whose paths start at"):
+        labelled_samples(tiny, [Path("bad.txt")])
     Path("a.jpg").write_text("no picture")
     with pytest.raises(zoo.ZooError, match=r"a\.jpg cannot be used"):
         write_prepared([one, Sample(Path("a.jpg"))], tiny.recipe, Path("prepared.npy"))

@@ -163,6 +163,8 @@ def test_under_a_limit_the_highest_rate_wins_if_measuring_again_agrees(tiny, mon
     known = [highest_md1_rate(service, 0.06) for service in (0.015, 0.01)]
     assert [attempt.samples_per_second for attempt in result.attempts] == pytest.approx(known, rel=0.1)
     assert all(attempt.p99_ms <= 60 for attempt in result.attempts)
+    assert (result.p99_limit_ms, result.rows()[0][1]) == (60, "samples/s within a p99 of 60 ms")
+    assert (result.p99_gain.low > 1) == (not refuses)
     assert (result.winner.batch_size, result.gain) == (winning_batch_size, at_full_load)
 
 

@@ -46,7 +46,13 @@ def labelled_samples(card: Card, paths: Iterable[Path]) -> list[Sample]:
     """Each path is a list or a folder, as `zoo validate --data` takes."""
     samples: list[Sample] = []
     for path in paths:
-        dataset = read_data(DataOptions(path), card)
+        try:
+            dataset = read_data(DataOptions(path), card)
+        except DataError as error:  # its advice names flags that this command does not have
+            raise DataError(
+                f"{path} must be class folders, or a list whose paths start at its own folder. "
+                f"`zoo validate` would say: {error}"
+            ) from None
         samples += map(Sample, dataset.media(range(len(dataset))), dataset.labels.tolist())
     return samples
 

@@ -168,6 +168,8 @@ def tune(
             repository=Path(repository),
             folder=folder,
             reading=dataset.reading if dataset else None,
+            p99_limit_ms=p99_ms,
+            p99_gain=search.p99_gain,
         )
         setup = TuningSetup(card=card, device=str(target), concurrency=concurrency)
         sections = {"tables": {"Trials": result.rows()}, "plot": plot_attempts(result, p99_ms)}

@@ -34,7 +34,7 @@ class Tuning:
     gain: Ratio | None
     """The best candidate against the default, measured afresh, in turns: the best of many trials flatters.
 
-    It is of their rates at full load. Under a limit on p99 their p99s decide the winner, and a note has those.
+    It is of their rates at full load, and is given also where the default stays.
     """
     attempts: list[Attempt]
     notes: list[str]
@@ -42,10 +42,14 @@ class Tuning:
     folder: Path
     reading: Reading | None = None
     """How the data was read."""
+    p99_limit_ms: float | None = None
+    p99_gain: Ratio | None = None
+    """Under that limit, what decides: the default's p99 over the best candidate's, at the rate that it held."""
 
     def rows(self) -> list[list[str]]:
         """The attempts as a table of text, under its headings."""
-        rows = [["candidate", "samples/s", "p50 ms", "p99 ms", ""]]
+        rate = "samples/s" if self.p99_limit_ms is None else f"samples/s within a p99 of {self.p99_limit_ms:g} ms"
+        rows = [["candidate", rate, "p50 ms", "p99 ms", ""]]
         for attempt in self.attempts:
             figures = (attempt.samples_per_second, attempt.p50_ms, attempt.p99_ms)
             texts = ["-" if figure is None else f"{figure:.1f}" for figure in figures]

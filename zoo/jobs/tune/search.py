@@ -84,6 +84,7 @@ class Search:
         """Those that held no rate within the limit on p99, and for which there was no time to try a light load."""
         self.notes: list[str] = []
         self.gain: Ratio | None = None
+        self.p99_gain: Ratio | None = None
         self._seconds_of_trials = 0.0
         self._servers_for_measuring = count()
 
@@ -98,10 +99,10 @@ class Search:
         if best is None or best == self._default or default_attempt.rejected:
             return best
         gain = self.gain = self._against_default(best, progress)
-        self.notes.append(f"the best trial against the default: {gain.text()}")
+        self.notes.append(f"the best trial against the default, at full load: {gain.text()}")
         if self._limits.p99_ms is not None:
-            gain = self._p99_against_default(best, self._limits.p99_ms, progress)
-            self.notes.append(f"that is at full load; by p99 at the rate that it held, which decides: {gain.text()}")
+            gain = self.p99_gain = self._p99_against_default(best, self._limits.p99_ms, progress)
+            self.notes.append(f"the default's p99 over the best trial's, at that trial's rate, decides: {gain.text()}")
         if gain.low <= 1:
             self.notes.append(f"{best} was not clearly faster when measured again, so the default stays")
             return self._default
