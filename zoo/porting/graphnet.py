@@ -16,6 +16,8 @@ from zoo.porting.drawing import META_FILES
 # A weight's argument spells its path, as in L_self_modules_conv_parameters_weight_.
 _PATH_PART = re.compile(r"_(?:modules|parameters|buffers)_")
 _CUDA_DEVICE = re.compile(r"""(["'])cuda(:\d+)?\1(, *index=\d+)?""")
+# An older PyTorch wrote out a vmap in calls that torch.export cannot follow.
+_RAW_VMAP = re.compile(r"torch\._C\._functorch\.(_(?:add|remove)_batch_dim|_vmap_(?:in|de)crement_nesting)")
 _READ_BACK = re.compile(r"\b(\w+)\.item\(\)")
 _LARGEST_DRAWN = 100
 
@@ -49,6 +51,7 @@ def read_sample(folder: Path) -> tuple[Any, tuple[Any, ...], dict[str, str]]:
     """The module, its inputs, and each weight's original path. The sample's code is run."""
     model_file = folder / "model.py"
     source = _CUDA_DEVICE.sub('"cpu"', model_file.read_text(encoding="utf-8-sig"))
+    source = _RAW_VMAP.sub(r"torch._functorch.predispatch.\1", source)
     metas = _read_metas(folder)
     defined = _execute(source, model_file)
     if "GraphModule" not in defined:

@@ -71,6 +71,8 @@ def rescale(module: Any, inputs: Sequence[Any]) -> None:
     statistics = [(name, tensor) for name, tensor in module.named_buffers() if "_running_" in name]
     for name, tensor in (*module.named_parameters(), *statistics):
         tensor.data.copy_(_drawn(name, tensor, random))
+    if inputs and inputs[0].is_floating_point() and not inputs[0].any():  # some samples were recorded on a black image
+        inputs[0].normal_(generator=random)
     with _ScalingLayers(list(module.parameters())):
         _run(module, inputs)
 

@@ -57,6 +57,13 @@ def test_weights_that_can_be_judged_stay_as_drawn():
     assert weight.std() == pytest.approx(0.2 * 0.85, rel=0.1)
 
 
+def test_an_input_of_zeros_is_drawn_anew():
+    weight = "L_self_modules_a_parameters_weight_"
+    body = f"return (F.linear(L_x_, {weight}),)"
+    result = in_process(write_sample(Path("s"), body, L_x_=([4, 8], 0, 0), **{weight: ([8, 8], 0, 1)}), timed=False)
+    assert (result.status, result.rescaled) == ("passed", "its outputs had a deviation of 0")
+
+
 def test_outputs_that_are_not_finite_are_rescaled():
     weight = "L_self_modules_a_parameters_weight_"
     body = f"return (F.linear(L_x_, {weight}).exp(),)"
