@@ -1,13 +1,16 @@
-"""Following, through one run of a PyTorch model, which tensors depend on its inputs or on chance."""
+"""Following, through one run of a PyTorch model, which tensors depend on its inputs, on chance or on a size."""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils import _pytree as tree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from zoo.porting.tensors import tensors_in
+
+_SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
 class Dependents(TorchDispatchMode):  # type: ignore[misc]
@@ -46,6 +49,34 @@ class Dependents(TorchDispatchMode):  # type: ignore[misc]
         if self._has_escaped or self.holds_any((args, kwargs)) or torch.Tag.nondeterministic_seeded in tags:
             self.add(result)
         return result
+
+
+class SizeDependents:
+    """During an export, the tensors that were computed from a size that it leaves open."""
+
+    def __init__(self) -> None:
+        self._tensors: dict[int, Any] = {}
+        """By id. They are kept, so that the id stays theirs."""
+
+    def holds_any(self, nested: Any) -> bool:
+        leaves = tree.tree_leaves(nested)
+        bounds = [bound for leaf in leaves if isinstance(leaf, slice) for bound in (leaf.start, leaf.stop, leaf.step)]
+        has_size = any(isinstance(each, _SYMBOLS) for each in (*leaves, *bounds))
+        return has_size or any(id(tensor) in self._tensors for tensor in _with_bases(nested))
+
+    def watch(self, function: Any, run: Callable[[], Any], arguments: Any) -> Any:
+        """Make a call of `function`, and note what it writes."""
+        result = run()
+        if self.holds_any(arguments):
+            written = arguments if function is torch.Tensor.__setitem__ else result
+            self._tensors.update({id(tensor): tensor for tensor in _with_bases(written)})
+        return result
+
+
+def _with_bases(nested: Any) -> list[Any]:
+    """The tensors, and those that they are views of."""
+    tensors = tensors_in(nested)
+    return [*tensors, *(tensor._base for tensor in tensors if tensor._base is not None)]
 
 
 def _memories_of(nested: Any) -> list[Any]:

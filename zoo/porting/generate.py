@@ -32,7 +32,7 @@ WEIGHTS = {{
 class Model(paddle.nn.Layer):
     """Load its weights with model.set_state_dict(paddle.load("model.pdparams")). It computes as in evaluation.
 
-    It is right for these inputs only, where -1 is any size. It does not check them.
+    It was made for these inputs only, where -1 is the open batch size. It does not check them.
 {inputs}    """
 
     def __init__(self):

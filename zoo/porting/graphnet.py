@@ -1,5 +1,6 @@
 """Reading one of GraphNet's PyTorch samples: a model.py, and meta files that say what its arguments are like."""
 
+import importlib.util
 import inspect
 import re
 from collections.abc import Collection, Mapping
@@ -51,7 +52,8 @@ def read_sample(folder: Path) -> tuple[Any, tuple[Any, ...], dict[str, str]]:
     """The module, its inputs, and each weight's original path. The sample's code is run."""
     model_file = folder / "model.py"
     source = _CUDA_DEVICE.sub('"cpu"', model_file.read_text(encoding="utf-8-sig"))
-    source = _RAW_VMAP.sub(r"torch._functorch.predispatch.\1", source)
+    if importlib.util.find_spec("torch._functorch.predispatch"):  # which an older PyTorch lacks
+        source = _RAW_VMAP.sub(r"torch._functorch.predispatch.\1", source)
     metas = _read_metas(folder)
     defined = _execute(source, model_file)
     if "GraphModule" not in defined:

@@ -121,7 +121,7 @@ def _takes_any_batch_size(program: Any) -> bool:
 def _branches_on_inputs(reads: Sequence[Site]) -> str:
     where = f", first read at {Path(reads[0].file).name}:{reads[0].line}" if reads else ""
     return (
-        f"a branch or a size is chosen by a value that depends on its inputs{where}. The example's choice would be "
+        f"a branch or a size is chosen by a value that may depend on its inputs{where}. The example's choice would be "
         "wrong for other inputs, so write it with torch.where or a mask"
     )
 

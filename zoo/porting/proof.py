@@ -65,10 +65,11 @@ def run_sample(plan: SamplePlan, timed: bool = True) -> SampleResult:
     write_stage(plan, Stage("eager_fail"))
     try:
         reference = _load_reference(plan.source, device)
-    finally:
-        write_stage(plan, Stage("eager_fail", imported=_users_modules() if plan.source.kind == "factory" else ()))
-    write_stage(plan, replace(read_stage(plan), rescaled=reference.rescaled))
-    example = _example(reference)
+        write_stage(plan, Stage("eager_fail", rescaled=reference.rescaled))
+        example = _example(reference)
+    finally:  # a failure is recorded too, and must not outlive its mend
+        if plan.source.kind == "factory":
+            write_stage(plan, replace(read_stage(plan), imported=_users_modules()))
     known = SampleResult(
         "compile_fail",
         name=plan.source.name,

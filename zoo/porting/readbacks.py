@@ -18,9 +18,8 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils import _pytree as tree
 
-from zoo.porting.dependents import Dependents
+from zoo.porting.dependents import Dependents, SizeDependents
 from zoo.porting.tensors import tensors_in
 
 _METHODS = ("item", "equal", "allclose", "is_nonzero", "__bool__", "__int__", "__float__", "__index__")
@@ -34,7 +33,6 @@ _FOR_MESSAGES = ("__get__", "size", "dim", "__repr__", "__format__")
 _TO_NUMPY = {torch.Tensor.numpy, torch.Tensor.__array__}
 _NOT_THE_MODELS = (__file__, f"{Path(torch.__file__).parent}/")
 
-_SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 Run = Callable[[], Any]
 """Makes a call that was intercepted."""
@@ -96,27 +94,16 @@ def find_readbacks(call: Call) -> Readbacks:
 def specialising(module: Any, readbacks: Readbacks) -> Iterator[set[Site]]:
     """Inside, the module's reads give the fixed values. Yields the sites of those that it has made.
 
-    A read raises if its value follows from a size that the export leaves open.
+    A read raises if its value follows from a size that the export leaves open. The export is then made anew, with
+    fixed sizes.
     """
     made: set[Site] = set()
-    from_open_sizes: dict[int, Any] = {}  # by id, and kept so that the id stays theirs
-
-    def follows_open_size(arguments: Any) -> bool:
-        leaves = tree.tree_leaves(arguments)
-        bounds = [bound for leaf in leaves if isinstance(leaf, slice) for bound in (leaf.start, leaf.stop, leaf.step)]
-        return any(isinstance(each, _SYMBOLS) or id(each) in from_open_sizes for each in (*leaves, *bounds))
-
-    def watch(function: Any, run: Run, arguments: Any) -> Any:
-        result = run()
-        if follows_open_size(arguments):
-            written = arguments if function is torch.Tensor.__setitem__ else result
-            from_open_sizes.update({id(tensor): tensor for tensor in tensors_in(written)})
-        return result
+    from_open_sizes = SizeDependents()
 
     def replay(site: Site, read: Run, arguments: Any) -> Any:
         if site not in readbacks.fixed:
             return read()
-        if site not in readbacks.checks and follows_open_size(arguments):
+        if site not in readbacks.checks and from_open_sizes.holds_any(arguments):
             raise ValueError(f"the value read at {site.file}:{site.line} depends on the batch size")
         made.add(site)
         return readbacks.fixed[site]
@@ -125,7 +112,7 @@ def specialising(module: Any, readbacks: Readbacks) -> Iterator[set[Site]]:
 
     @functools.wraps(forward)  # torch.export names the inputs by its signature
     def specialised_forward(*arguments: Any, **keywords: Any) -> Any:
-        with _OnRead(replay, watch):
+        with _OnRead(replay, from_open_sizes.watch):
             return forward(*arguments, **keywords)
 
     if readbacks.fixed:

@@ -11,6 +11,7 @@ from checkpoints.atomic import write_text
 from zoo.porting.drawing import META_FILES
 from zoo.porting.generate import SOURCE, WEIGHTS
 from zoo.porting.samples import SamplePlan, SampleResult
+from zoo.porting.sources import PortSource
 
 RECORD = "record.json"
 RECORD_FORMAT = 2
@@ -19,12 +20,13 @@ RECORD_FORMAT = 2
 
 def write_record(plan: SamplePlan, result: SampleResult, imported: Sequence[str] = ()) -> None:
     """`imported` are the files of the user's own modules that the sample has used."""
-    metas = [Path(plan.source.location, name) for name in META_FILES] if plan.source.kind == "graphnet" else []
-    written = [plan.folder / SOURCE, plan.folder / WEIGHTS, plan.triton_model]
+    written = [plan.folder / SOURCE, plan.folder / WEIGHTS]
+    if result.passes(plan.level):  # the user is told to remove the others
+        written.append(plan.triton_model)
     record = {
         "format_version": RECORD_FORMAT,
         "job": _identity(plan),
-        "read": {str(file): _modified(file) for file in (*metas, *map(Path, imported))},
+        "read": {str(file): _modified(file) for file in (*_further_files(plan.source), *map(Path, imported))},
         "written": [str(path.relative_to(plan.out)) for path in written if path.exists()],
         "result": asdict(result),
     }
@@ -42,6 +44,14 @@ def read_record(plan: SamplePlan) -> SampleResult | None:
             result = SampleResult(**record["result"])
             return replace(result, causes=tuple(result.causes))
     return None
+
+
+def _further_files(source: PortSource) -> list[Path]:
+    """Those that a source reads beside the one in its identity."""
+    folder = Path(source.location)
+    if source.kind == "graphnet":
+        return [folder / name for name in META_FILES]
+    return list(folder.iterdir()) if source.kind == "hub" and folder.is_absolute() and folder.is_dir() else []
 
 
 def _modified(file: Path) -> int | None:

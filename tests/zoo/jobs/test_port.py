@@ -17,10 +17,10 @@ import zoo
 from checkpoints import formats
 from serving.repository import read_config
 from tests.serving.models import infer
-from tests.support import card_file, python, refusal, wait_for, write_photo, zoo_json
+from tests.support import card_file, python, refusal, touch, wait_for, write_photo, zoo_json
 from tests.zoo.porting import architectures
 from tests.zoo.porting.samples import in_process, write_sample
-from zoo.porting.records import is_of_first_format, read_record
+from zoo.porting.records import is_of_first_format, read_record, write_record
 from zoo.porting.samples import SamplePlan, SampleResult
 from zoo.porting.scores import Outcome, error_aware_score, score, strictest_level, tolerance
 from zoo.porting.sources import PortSource, find_sources
@@ -314,6 +314,15 @@ def test_a_record_holds_only_while_all_that_was_read_and_written_stays():
         assert read_record(plan)
         os.utime(file, ns=(0, 0))
         assert read_record(plan) is None
+
+
+def test_a_record_of_a_transformers_folder_holds_until_its_weights_change():
+    touch("net/config.json", "net/model.safetensors")
+    plan = SamplePlan(find_sources(["net"])[0], "torch_to_paddle", "cpu", -4, Path("out"))
+    write_record(plan, SampleResult("passed", -5))
+    assert read_record(plan)
+    os.utime("net/model.safetensors", ns=(0, 0))
+    assert read_record(plan) is None
 
 
 def test_importing_the_job_imports_no_framework():

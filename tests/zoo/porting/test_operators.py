@@ -34,7 +34,9 @@ def ported(function, *layers, example=None):
     return original, port, port(original)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.slow if name.startswith("more") else ()) for name in CASES]
+)
 def test_against_pytorch(paddle, name):
     original, port, _ = ported(*CASES[name])
     assert port.translation.inputs[0].shape[0] == -1

@@ -44,6 +44,12 @@ def raises_only_after_more_work(x, strides):
     return x if x.sum() > 0 else x.view(3, -1)
 
 
+def fills_a_view_with_the_batch_size(x, strides):
+    kept = torch.zeros(2)
+    kept[:1].fill_(x.shape[0])
+    return x if kept.sum() < 5 else -x
+
+
 def catches(x, strides):
     try:
         assert x.sum() > 0
@@ -109,7 +115,7 @@ def test_the_port_is_right_for_other_inputs(paddle, function, specialised):
     ],
 )
 def test_a_branch_on_the_inputs_is_refused_by_its_line(paddle, function):
-    with pytest.raises(ZooError, match=r"depends on its inputs, first read at test_readbacks\.py:\d+"):
+    with pytest.raises(ZooError, match=r"may depend on its inputs, first read at test_readbacks\.py:\d+"):
         ported(function)
 
 
@@ -120,8 +126,9 @@ def test_a_branch_on_the_inputs_is_refused_by_its_line(paddle, function):
         lambda x, strides: x if torch.tensor(x.shape[0]) < 5 else -x,
         lambda x, strides: x if strides.repeat(50)[: x.shape[0]].sum() < 20 else -x,
         lambda x, strides: x if x.shape[0] < 5 else -x,
+        fills_a_view_with_the_batch_size,
     ],
-    ids=["a number", "a branch", "a slice", "a branch on the size itself"],
+    ids=["a number", "a branch", "a slice", "a branch on the size itself", "a view"],
 )
 def test_a_value_that_follows_the_batch_size_fixes_it(paddle, function):
     _, port, _ = ported(function)
