@@ -22,7 +22,7 @@ from zoo.porting.translate import stored_tensors, variable
 from zoo.porting.translation import Translation
 
 _TIMES_PYTORCHS_ERROR = 30
-"""Summing in another order gives a few times its error. GELU's approximation, a slight mistake, gives hundreds."""
+"""Summing in another order gives a few times its error. Even GELU's approximation, a slight mistake, is beyond."""
 _EXPORT_DIFFERS = "torch.export's program does not compute what the module does"
 _NARROW_FLOATS = (torch.float16, torch.bfloat16, torch.float32)
 

@@ -1,49 +1,25 @@
 """One sample through one backend, in that sample's own process: same weights and inputs, then levels and speed."""
 
-import inspect
-import site
-import sys
-import sysconfig
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from checkpoints.card import load_card
-from checkpoints.checkpoint import Array, Spec
-from checkpoints.errors import ZooError
+from checkpoints.checkpoint import Spec
 from serving.devices import Device, core_count, find_device
 from serving.paddle_import import import_paddle
-from zoo.models.loading import load
 from zoo.porting.backends import BACKENDS, EXPORT, GraphCompilerBackend, Nope, TorchToPaddle
 from zoo.porting.cards import write_card
 from zoo.porting.judging import Example, judge, judge_port
-from zoo.porting.liveliness import LEAST_DEVIATION, LEAST_RESPONSE, are_finite, deviation_of
+from zoo.porting.liveliness import deviation_of
 from zoo.porting.paddle_samples import write_paddle_sample
+from zoo.porting.references import Reference, example_of, load_reference, users_modules, why_too_small
 from zoo.porting.samples import SamplePlan, SampleResult, Stage, read_stage, write_stage
 from zoo.porting.scores import Status
-from zoo.porting.sources import PortSource
 from zoo.porting.speed import measure_speedup
 from zoo.porting.translation import UnsupportedError
 from zoo.runtime.engines import Engine
-from zoo.runtime.known_answer import noise
-from zoo.runtime.workers import PACKAGES
-
-_LEVEL_OF_A_REPEAT = -4
-
-
-@dataclass(frozen=True)
-class _Reference:
-    """What a sample is held to: PyTorch, or for one of the zoo's own cards Paddle's eager mode."""
-
-    model: Any
-    run: Engine
-    inputs: list[Array]
-    rescaled: str = ""
-    response: float | None = None
-    """Both as in an Original."""
 
 
 @dataclass(frozen=True)
@@ -64,12 +40,12 @@ def run_sample(plan: SamplePlan, timed: bool = True) -> SampleResult:
 
     write_stage(plan, Stage("eager_fail"))
     try:
-        reference = _load_reference(plan.source, device)
+        reference = load_reference(plan.source, device)
         write_stage(plan, Stage("eager_fail", rescaled=reference.rescaled))
-        example = _example(reference)
+        example = example_of(reference)
     finally:  # a failure is recorded too, and must not outlive its mend
         if plan.source.kind == "factory":
-            write_stage(plan, replace(read_stage(plan), imported=_users_modules()))
+            write_stage(plan, replace(read_stage(plan), imported=users_modules()))
     known = SampleResult(
         "compile_fail",
         name=plan.source.name,
@@ -96,7 +72,7 @@ def run_sample(plan: SamplePlan, timed: bool = True) -> SampleResult:
     if isinstance(candidate.backend, TorchToPaddle) and judged.status == "passed":
         sample_shape = example.inputs[0].shape[1:] if example.inputs else ()
         write_card(plan.source, reference.model.module, sample_shape, plan.folder / EXPORT, read_stage(plan).onednn)
-    if too_small := _too_small(known.reference_deviation, reference.response):
+    if too_small := why_too_small(known.reference_deviation, reference.response):
         judged = SampleResult("too_small", detail=too_small, causes=("the reference is too small to judge",))
     elif port and judged.status not in ("passed", "type_mismatch"):
         judged = _explained(judged, port, engine, examples, plan.level)
@@ -115,16 +91,6 @@ def run_sample(plan: SamplePlan, timed: bool = True) -> SampleResult:
     )
 
 
-def _users_modules() -> list[str]:
-    """The files of all modules in this process that are neither installed nor the zoo's."""
-    installed = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
-    modules = [module for name, module in sys.modules.copy().items() if name.partition(".")[0] not in PACKAGES]
-    files = [inspect.getattr_static(module, "__file__", None) for module in modules]
-    return [
-        file for file in files if isinstance(file, str) and Path(file).is_absolute() and not file.startswith(installed)
-    ]
-
-
 def _advance(plan: SamplePlan, failure: Status) -> None:
     write_stage(plan, replace(read_stage(plan), failure=failure))
 
@@ -133,7 +99,7 @@ def time_sample(plan: SamplePlan) -> float:
     """The speed-up of a sample that another process has judged. It is compiled anew, and its files stay as they are."""
     device = find_device(plan.device)
     import_paddle().base.core.set_num_threads(core_count())
-    reference = _load_reference(plan.source, device)
+    reference = load_reference(plan.source, device)
     with tempfile.TemporaryDirectory(prefix="zoo-port-") as scratch:
         scratch_plan = replace(plan, out=Path(scratch))
         scratch_plan.folder.mkdir(parents=True)
@@ -142,47 +108,7 @@ def time_sample(plan: SamplePlan) -> float:
         return measure_speedup(reference.run, candidate.run, reference.inputs, candidate.backend)
 
 
-def _load_reference(source: PortSource, device: Device) -> _Reference:
-    if source.kind == "card":
-        model = load(source.location, device=str(device))
-        eager = Nope(device)(model)
-        return _Reference(model, run=eager, inputs=[noise(load_card(source.location), seed=0, count=2)])
-
-    # PyTorch is optional, and a card does without it.
-    import torch
-
-    from zoo.porting.originals import load_original
-
-    torch.set_num_threads(core_count())
-    original = load_original(source)
-    return _Reference(original, original, original.inputs, original.rescaled, original.response)
-
-
-def _example(reference: _Reference) -> Example:
-    """Outputs that nothing can be judged by are refused."""
-    outputs = reference.run(*reference.inputs)
-    if not outputs:
-        raise ZooError("the model returns no tensors")
-    if any(array.dtype.kind == "c" for array in outputs):
-        raise ZooError("the model returns complex numbers, which cannot be served: return torch.view_as_real of them")
-    if not are_finite(outputs):
-        raise ZooError("the reference's outputs are not finite")
-    example = Example(reference.inputs, outputs)
-    if judge(reference.run, [example], _LEVEL_OF_A_REPEAT).status != "passed":
-        raise ZooError("the reference gives other outputs each time: it draws random numbers, or keeps a state")
-    return example
-
-
-def _too_small(deviation: float | None, response: float | None) -> str:
-    """Why a wrong port would pass too. Empty if it would not."""
-    if deviation is not None and deviation < LEAST_DEVIATION:
-        return f"the reference's deviation is {deviation:.1g}: any tolerance would pass it"
-    if response is not None and response < LEAST_RESPONSE:
-        return f"the reference's first layer moves its outputs by only {response:.1g}: a mistake there would pass"
-    return ""
-
-
-def _compile(plan: SamplePlan, reference: _Reference, device: Device) -> _Candidate:
+def _compile(plan: SamplePlan, reference: Reference, device: Device) -> _Candidate:
     if plan.source.kind == "card":
         backend = BACKENDS[plan.backend](device)
         specs = [Spec("input", (-1, *reference.inputs[0].shape[1:]), "float32")]
@@ -203,7 +129,7 @@ def _has_open_batch(spec: Spec) -> bool:
     return spec.shape[:1] == (-1,)
 
 
-def _with_one_more_row(reference: _Reference, specs: list[Spec]) -> Example:
+def _with_one_more_row(reference: Reference, specs: list[Spec]) -> Example:
     """A second batch size, so that one which slipped into the generated source shows."""
     inputs = [
         np.concatenate([array, array[:1]]) if _has_open_batch(spec) else array
