@@ -159,7 +159,8 @@ def _is_description(path: Path) -> bool:
 def discard_journal(run_folder: Path) -> None:
     """Only a journal's own files go, and its folder if that was all."""
     folder = run_folder / JOURNAL
-    for path in (*folder.glob(_RECORDS), folder / _DESCRIPTION):
-        path.unlink(missing_ok=True)
+    with suppress(FileNotFoundError):  # another process of the cluster has just removed the folder
+        for path in (*folder.glob(_RECORDS), folder / _DESCRIPTION):
+            path.unlink(missing_ok=True)
     with suppress(OSError):
         folder.rmdir()
