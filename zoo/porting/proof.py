@@ -42,10 +42,10 @@ def run_sample(plan: SamplePlan, timed: bool = True) -> SampleResult:
     try:
         reference = load_reference(plan.source, device)
         write_stage(plan, Stage("eager_fail", rescaled=reference.rescaled))
+        _note_imports(plan)
         example = example_of(reference)
-    finally:  # a failure is recorded too, and must not outlive its mend
-        if plan.source.kind == "factory":
-            write_stage(plan, replace(read_stage(plan), imported=users_modules()))
+    finally:
+        _note_imports(plan)
     known = SampleResult(
         "compile_fail",
         name=plan.source.name,
@@ -89,6 +89,12 @@ def run_sample(plan: SamplePlan, timed: bool = True) -> SampleResult:
         dynamic_batch=dynamic_batch,
         specialised=reference.model.specialised if port else 0,
     )
+
+
+def _note_imports(plan: SamplePlan) -> None:
+    """Before the model runs, and after: an error or a crash is recorded too, and must not outlive its mend."""
+    if plan.source.kind == "factory":
+        write_stage(plan, replace(read_stage(plan), imported=users_modules()))
 
 
 def _advance(plan: SamplePlan, failure: Status) -> None:

@@ -39,8 +39,11 @@ def read_record(plan: SamplePlan) -> SampleResult | None:
         record = json.loads((plan.folder / RECORD).read_bytes())
         is_this_job = record["format_version"] in (1, RECORD_FORMAT) and record["job"] == _identity(plan)
         is_unchanged = all(_modified(Path(file)) == time for file, time in record.get("read", {}).items())
+        has_new_files = "read" in record and any(
+            str(file) not in record["read"] for file in _further_files(plan.source)
+        )
         is_whole = all((plan.out / path).exists() for path in record.get("written", []))
-        if is_this_job and is_unchanged and is_whole:
+        if is_this_job and is_unchanged and is_whole and not has_new_files:
             result = SampleResult(**record["result"])
             return replace(result, causes=tuple(result.causes))
     return None
@@ -51,7 +54,9 @@ def _further_files(source: PortSource) -> list[Path]:
     folder = Path(source.location)
     if source.kind == "graphnet":
         return [folder / name for name in META_FILES]
-    return list(folder.iterdir()) if source.kind == "hub" and folder.is_absolute() and folder.is_dir() else []
+    if source.kind == "hub" and folder.is_absolute() and folder.is_dir():
+        return [path for path in folder.iterdir() if path.is_file()]
+    return []
 
 
 def _modified(file: Path) -> int | None:

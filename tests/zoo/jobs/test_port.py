@@ -323,6 +323,20 @@ def test_a_record_of_a_transformers_folder_holds_until_its_weights_change():
     assert read_record(plan)
     os.utime("net/model.safetensors", ns=(0, 0))
     assert read_record(plan) is None
+    write_record(plan, SampleResult("passed", -5))
+    touch("net/preprocessor_config.json")
+    assert read_record(plan) is None
+
+
+@pytest.mark.slow
+def test_a_crash_in_an_imported_module_is_forgotten_once_that_changes():
+    Path("net.py").write_text("import os, torch\nclass Net(torch.nn.Module):\n    def forward(self, x): os._exit(1)\n")
+    Path("mine.py").write_text("import net, torch\ndef build(): return net.Net(), torch.randn(2, 4)\n")
+    zoo.port("mine.py:build", out="out")
+    plan = SamplePlan(find_sources(["mine.py:build"])[0], "torch_to_paddle", "cpu", -4, Path("out"))
+    assert read_record(plan).status == "eager_fail"
+    os.utime("net.py", ns=(0, 0))
+    assert read_record(plan) is None
 
 
 def test_importing_the_job_imports_no_framework():
