@@ -81,8 +81,8 @@ class Original:
             return lower(self.program)
         readbacks = find_readbacks(partial(self._call, self.inputs))
         with suppress(Exception):  # whatever it was, the export with fixed shapes says it more plainly
-            if self._batched_inputs():
-                program = lower(self._export(readbacks, self._batched_inputs()))
+            if batched := self._batched_inputs():
+                program = lower(self._export(readbacks, batched))
                 if _takes_any_batch_size(program) and not refused_operators(program):
                     return program
         return lower(self._export(readbacks, open_inputs=[]))

@@ -110,8 +110,10 @@ class _ScalingLayers(TorchDispatchMode):  # type: ignore[misc]
             return result
         memories = [tensor.untyped_storage().data_ptr() for tensor in tensors_in(args)]
         parameters = [self._waiting.pop(memory) for memory in memories if memory in self._waiting]
+        if not parameters:
+            return result
         size = float(result.double().square().mean().sqrt())
-        if not parameters or not 0 < size < math.inf:
+        if not 0 < size < math.inf:
             return result
         for parameter in parameters:
             parameter.data.mul_(_ACTIVATION_SIZE / size)

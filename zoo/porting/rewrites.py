@@ -25,16 +25,19 @@ def _positions(shape: Sequence[int]) -> Tensor:
     return torch.arange(math.prod(shape)).view(shape)
 
 
+def _is_mask(index: Tensor | None) -> bool:
+    return index is not None and index.dtype in (torch.bool, torch.uint8)
+
+
 def _index(x: Tensor, indices: list[Tensor | None]) -> Tensor:
     """Masks become indices. Indices with a slice between them go to the front, where PyTorch puts their result."""
     numeric: list[Tensor | None] = []
     for index in indices:
-        is_mask = index is not None and index.dtype in (torch.bool, torch.uint8)
-        numeric += index.nonzero().unbind(1) if index is not None and is_mask else [index]
+        numeric += torch.nonzero(index).unbind(1) if _is_mask(index) else [index]
     axes = [axis for axis, index in enumerate(numeric) if index is not None]
     if axes[-1] - axes[0] >= len(axes):
         return aten.index(x.movedim(axes, list(range(len(axes)))), [numeric[axis] for axis in axes])
-    if all(index is None or index.dtype not in (torch.bool, torch.uint8) for index in indices):
+    if not any(map(_is_mask, indices)):
         return NotImplemented
     return aten.index(x, numeric)
 

@@ -53,7 +53,8 @@ _ELEMENTWISE: dict[str, Entry] = {
 }
 
 _REDUCTIONS: dict[str, Entry] = {
-    **{name: partial(reductions.reduce, name) for name in ("any", "prod")},
+    "any": reductions.any_true,
+    "prod": partial(reductions.reduce, "prod"),
     **{name: partial(reductions.total, name) for name in ("mean", "sum")},
     "amax": partial(reductions.reduce, "max"),
     "amin": partial(reductions.reduce, "min"),

@@ -8,8 +8,7 @@ from zoo.core.verdicts import Verdict
 from zoo.porting.groups import CauseGroup, SourceGroup
 from zoo.porting.samples import SampleResult
 from zoo.porting.scores import Level
-
-TextTable = list[list[str]]
+from zoo.reports.summary import TextTable
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Porting:
     """The samples by source, that with the most failures first."""
     notes: list[str] = field(default_factory=list)
 
-    def rows(self) -> TextTable:
+    def rows(self) -> list[list[str]]:
         """The samples as a table of text, under a row of headings."""
         rows = [["sample", "status", "level", "speed-up", ""]]
         for sample in self.samples:

@@ -11,9 +11,8 @@ _TENSOR_OPTIONS = 4
 
 def arange(n: Value, *arguments: Any) -> str:
     bounds = ", ".join(map(str, arguments[:-_TENSOR_OPTIONS]))
-    if n.dtype in _COUNTED_TYPES:
-        return f'paddle.arange({bounds}, dtype="{n.dtype}")'
-    return f'paddle.arange({bounds}, dtype="float64").astype("{n.dtype}")'
+    dtype = n.dtype if n.dtype in _COUNTED_TYPES else "float64"
+    return n.cast(f'paddle.arange({bounds}, dtype="{dtype}")', dtype)
 
 
 def filled(value: Any, n: Value, size: Any) -> str:

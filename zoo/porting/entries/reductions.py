@@ -27,10 +27,14 @@ def total(name: str, n: Value, x: Value, axes: Any = None, keep: Any = False, *r
 
 
 def reduce(name: str, n: Value, x: Value, axes: Any = None, keep: Any = False, *rest: Any) -> str:
-    if name == "any" and axes == []:  # for the others that means every axis
-        return str(x.to(n.dtype))
-    x = x.to("int32" if n.dtype == "bool" and name != "any" else n.dtype)
+    x = x.to("int32" if n.dtype == "bool" else n.dtype)
     return n.cast(f"paddle.{name}({x}, {_axes(axes)}, keepdim={bool(keep)})", x.dtype)
+
+
+def any_true(n: Value, x: Value, axes: Any = None, keep: bool = False) -> str:
+    if axes == []:  # for the other reductions that means every axis
+        return str(x.to(n.dtype))
+    return f"paddle.any({x.to(n.dtype)}, {axes}, keepdim={keep})"
 
 
 def extreme(name: str, n: Value, x: Value, axis: Any = None, keep: bool = False) -> str:
