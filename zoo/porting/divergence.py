@@ -16,9 +16,10 @@ from torch.utils import _pytree as tree
 from checkpoints.checkpoint import Array
 from zoo.core.agreement import largest_difference, largest_magnitude
 from zoo.porting.backends import Nope, TorchToPaddle
+from zoo.porting.graphs import graph_arguments
 from zoo.porting.judging import Example
-from zoo.porting.tensors import tensors_in, to_array, to_tensor
-from zoo.porting.translate import stored_tensors, variable
+from zoo.porting.tensors import tensors_in, to_array
+from zoo.porting.translate import variable
 from zoo.porting.translation import Translation
 
 _TIMES_PYTORCHS_ERROR = 30
@@ -50,7 +51,7 @@ class _Errors:
 
 def explain(port: TorchToPaddle, example: Example, outputs: Sequence[Array]) -> Divergence:
     """`outputs` are those that have failed on `example`. They may be the layer's, or a backend's."""
-    arguments = _graph_arguments(port.program, example.inputs)
+    arguments = graph_arguments(port.program, example.inputs)
     paddle_variables = _paddle_variables(port, example.inputs)
     plain = torch.fx.Interpreter(port.program.graph_module, garbage_collect_values=False)
     differing: list[Any] = []
@@ -129,22 +130,6 @@ def _paddle_variables(port: TorchToPaddle, inputs: Sequence[Array]) -> dict[str,
     finally:
         sys.setprofile(None)
     return variables
-
-
-def _graph_arguments(program: Any, inputs: Sequence[Array]) -> list[Any]:
-    """An exported graph takes its weights and its constants as arguments, beside its inputs."""
-    stored = stored_tensors(program)
-    remaining = iter(inputs)
-    placeholders = [node for node in program.graph.nodes if node.op == "placeholder"]
-    arguments = []
-    for spec, node in zip(program.graph_signature.input_specs, placeholders, strict=True):
-        if spec.target:
-            arguments.append(stored[spec.target])
-        elif isinstance(node.meta["val"], torch.Tensor):
-            arguments.append(to_tensor(next(remaining), like=node.meta["val"]))
-        else:
-            arguments.append(node.meta["val"])
-    return arguments
 
 
 def _errors(judged: Array, of_pytorch: Any, in_float64: Any) -> _Errors:

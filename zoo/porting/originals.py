@@ -15,11 +15,10 @@ import torch
 from PIL import Image
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils import _pytree as tree
-from torch.utils._sympy.symbol import SymT, symbol_is_type
 
 from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
-from zoo.core.limits import MOST_BATCH_SIZE
+from zoo.porting.batch_sizes import bounds_batch_size, branches_on_batch_size, differs_at_one_row
 from zoo.porting.graphnet import read_sample
 from zoo.porting.lowering import lower
 from zoo.porting.preprocessors import run_preprocessor
@@ -29,8 +28,6 @@ from zoo.porting.sources import PortSource
 from zoo.porting.tensors import tensors_in, to_array, to_tensor
 from zoo.porting.translate import refused_operators
 
-_OF_VALUES = (SymT.UNBACKED_INT, SymT.UNBACKED_FLOAT)
-"""The kinds of symbol that stand for a value read at run time, and not for a size of the inputs."""
 _TRIAL_SIZES = ((640, 480), (480, 640))
 
 
@@ -81,11 +78,22 @@ class Original:
             return lower(self.program)
         readbacks = find_readbacks(partial(self._call, self.inputs))
         with suppress(Exception):  # whatever it was, the export with fixed shapes says it more plainly
-            if batched := self._batched_inputs():
-                program = lower(self._export(readbacks, batched))
-                if _takes_any_batch_size(program) and not refused_operators(program):
-                    return program
+            if program := self._for_any_batch_size(readbacks):
+                return program
         return lower(self._export(readbacks, open_inputs=[]))
+
+    def _for_any_batch_size(self, readbacks: Readbacks) -> Any | None:
+        batched = self._batched_inputs()
+        if not batched:
+            return None
+        exported = self._export(readbacks, batched)
+        if branches_on_batch_size(exported):
+            return None
+        program = lower(exported)
+        if bounds_batch_size(program) or refused_operators(program):
+            return None
+        one_row = [array[:1] if place in batched else array for place, array in enumerate(self.inputs)]
+        return None if differs_at_one_row(program, self, one_row) else program
 
     def _export(self, readbacks: Readbacks, open_inputs: list[int]) -> Any:
         # On copies, since an export that fails leaves its open sizes marked on the tensors.
@@ -107,15 +115,6 @@ class Original:
         lengths = {place: len(array) for place, array in enumerate(self.inputs) if array.ndim}
         batch_size = next(iter(lengths.values()), 0)
         return [place for place, length in lengths.items() if length == batch_size > 1]
-
-
-def _takes_any_batch_size(program: Any) -> bool:
-    """A model that branches on its batch size is exported for a range of them, which a port would not keep to."""
-    sizes = [
-        symbol for symbol in program.range_constraints if not (symbol.is_Symbol and symbol_is_type(symbol, _OF_VALUES))
-    ]
-    ranges = [program.range_constraints[size] for size in sizes]
-    return all(bounds.lower <= 2 and bounds.upper >= MOST_BATCH_SIZE for bounds in ranges)
 
 
 def _branches_on_inputs(reads: Sequence[Site]) -> str:

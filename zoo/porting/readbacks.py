@@ -123,6 +123,11 @@ def specialising(module: Any, readbacks: Readbacks) -> Iterator[set[Site]]:
         module.forward = forward
 
 
+def is_the_models(file: str) -> bool:
+    """Whether code that runs during a call of the model is its own, and neither PyTorch's nor this file's."""
+    return not file.startswith(_NOT_THE_MODELS)
+
+
 class _WentOn(BaseException):
     """No Exception, so that the model's own handlers let it through."""
 
@@ -182,7 +187,7 @@ class _OnRead(TorchFunctionMode):  # type: ignore[misc]
     def _next_site(self) -> Site:
         """In the model's own code, however many of PyTorch's functions lie between."""
         frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
-        caller = next(frame for frame in frames if not frame.f_code.co_filename.startswith(_NOT_THE_MODELS))
+        caller = next(frame for frame in frames if is_the_models(frame.f_code.co_filename))
         line = (caller.f_code.co_filename, caller.f_lineno)
         self._turns[line] += 1
         return Site(*line, turn=self._turns[line])

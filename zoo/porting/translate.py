@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from checkpoints.checkpoint import Array, Spec
+from zoo.porting.graphs import stored_tensors
 from zoo.porting.table import OPERATORS
 from zoo.porting.tensors import to_array
 from zoo.porting.translation import Line, Translation, UnsupportedError, helper_sources
@@ -55,11 +56,6 @@ def variable(node: Any) -> str:
     if name in _RESERVED or name in helper_sources() or name.startswith("__"):
         return name.strip("_") + "_"
     return name
-
-
-def stored_tensors(program: Any) -> dict[str, Any]:
-    """A program's parameters, buffers and constants."""
-    return {**program.state_dict, **program.constants}
 
 
 class _Translator:

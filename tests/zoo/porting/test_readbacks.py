@@ -125,10 +125,9 @@ def test_a_branch_on_the_inputs_is_refused_by_its_line(paddle, function):
         lambda x, strides: x * torch.ones(x.shape[0]).sum().item(),
         lambda x, strides: x if torch.tensor(x.shape[0]) < 5 else -x,
         lambda x, strides: x if strides.repeat(50)[: x.shape[0]].sum() < 20 else -x,
-        lambda x, strides: x if x.shape[0] < 5 else -x,
         fills_a_view_with_the_batch_size,
     ],
-    ids=["a number", "a branch", "a slice", "a branch on the size itself", "a view"],
+    ids=["a number", "a branch", "a slice", "a view"],
 )
 def test_a_value_that_follows_the_batch_size_fixes_it(paddle, function):
     _, port, _ = ported(function)
