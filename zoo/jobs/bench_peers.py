@@ -12,12 +12,11 @@ from checkpoints.errors import ZooError
 from checkpoints.loading import fetch
 from checkpoints.progress import Progress, Task, silent
 from serving.onnx_export import lacking_packages, obstacle
-from zoo.bench.inputs import kinds_lacking
 from zoo.bench.peers.comparison import PeerComparison, compare_row
 from zoo.bench.peers.processor import speed_flags
 from zoo.bench.peers.programs import write_apart
 from zoo.bench.peers.row import PeerRow, PlannedRow
-from zoo.bench.peers.table import Inputs, every_row
+from zoo.bench.peers.table import Inputs, every_row, stand_ins
 from zoo.core.limits import MOST_SECONDS, check_range
 from zoo.core.verdicts import Judgement, Verdict, combine
 from zoo.data.packed.finding import data_exists
@@ -124,9 +123,8 @@ def bench_peers(
         with owning(folder, "peers") as run_folder:
             comparisons = _compare(rows, budget, progress)
             judgement = _judge(comparisons)
-            result = Peers(
-                judgement.verdict, judgement.reason, comparisons, _notes(inputs, comparisons) + left_out, folder
-            )
+            notes = [*stand_ins(rows, inputs), *_notes(comparisons), *left_out]
+            result = Peers(judgement.verdict, judgement.reason, comparisons, notes, folder)
             run_folder.publish(result, sections={"tables": result.tables()})
     return result
 
@@ -177,12 +175,8 @@ def _compare(rows: list[Row], budget: float, progress: Progress) -> list[PeerCom
     return comparisons
 
 
-def _notes(inputs: Inputs, comparisons: list[PeerComparison]) -> list[str]:
-    are_all_tuned = all(comparison.precisions for comparison in comparisons)  # those take no generated files
-    kinds = [] if are_all_tuned else [("photos", "images", inputs.images), ("clips", "clips", inputs.clips)]
-    generated = [word for word, kind, given in kinds if not given or kind in kinds_lacking(given)]
+def _notes(comparisons: list[PeerComparison]) -> list[str]:
     return [
-        *(f"generated {kind} stood in for real ones" for kind in generated),
         f"of the flags that decide a precision's speed, the processor has {', '.join(speed_flags()) or 'none'}",
         *dict.fromkeys(note for comparison in comparisons for note in comparison.notes),
     ]

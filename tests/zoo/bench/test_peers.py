@@ -24,7 +24,7 @@ from zoo.bench.peers.pytorch import PyTorch
 from zoo.bench.peers.reference import ReferenceBatch
 from zoo.bench.peers.row import OURS, PeerRow, ScoredPrecision
 from zoo.bench.peers.sides import start_peer
-from zoo.bench.peers.table import Inputs, against_host_loaders, every_row, tiny_rows
+from zoo.bench.peers.table import Inputs, against_host_loaders, every_row, stand_ins, tiny_rows
 from zoo.bench.steady import CannotRunError
 from zoo.bench.workloads import Burst, Inference, Loading, TrainingStep
 from zoo.core.timing import Workload
@@ -218,3 +218,19 @@ def test_a_burst_counts_the_items_of_its_timed_steps():
     workload = Burst(case, 6).open(None)
     workload.time()
     assert (workload.items, len(steps)) == (48, 7)
+
+
+@pytest.mark.parametrize(
+    ("text", "generated"),
+    [
+        ("image", ["photos"]),
+        ("Triton", ["photos"]),
+        ("of a clip", ["clips"]),
+        ("inference", []),
+        ("", ["photos", "clips"]),
+    ],
+)
+def test_generated_files_are_noted_only_if_a_row_reads_them(text, generated):
+    with ExitStack() as resources:
+        rows = [row for row in every_row(Inputs(), resources) if text in row.name]
+    assert stand_ins(rows, Inputs()) == [f"generated {kind} stood in for real ones" for kind in generated]

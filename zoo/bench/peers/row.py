@@ -42,6 +42,8 @@ class PeerRow:
     """For each peer and for OURS, the case whose output it must give. Without any, the peers must give ours."""
     needs: tuple[str, ...] = ()
     """The packages that the peers import."""
+    reads: Literal["images", "clips"] | None = None
+    """The user's files that it takes, for want of which it takes generated ones."""
     peer_variables: Mapping[str, str] = field(default_factory=dict)
     peer_items_per_item: float = 1
     """For a peer that counts in another unit."""

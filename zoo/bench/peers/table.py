@@ -8,7 +8,7 @@ from pathlib import Path
 
 from checkpoints.card import DEFAULT_CARD, Card, load_card
 from zoo.bench.host_loaders import HOST_LOADERS
-from zoo.bench.inputs import input_files
+from zoo.bench.inputs import input_files, kinds_lacking
 from zoo.bench.peers.engines import ONNX_PACKAGES, MatrixProduct, OnnxRuntime, OpenVino, PaddleVision
 from zoo.bench.peers.optimisations import optimisation_rows
 from zoo.bench.peers.programs import Programs
@@ -63,6 +63,17 @@ def every_row(inputs: Inputs, resources: ExitStack) -> list[PeerRow | PlannedRow
     ]
 
 
+def stand_ins(rows: Sequence[PeerRow | PlannedRow], inputs: Inputs) -> list[str]:
+    """A note for each kind of file that these rows read, and that the user did not give."""
+    read = {row.reads for row in rows if isinstance(row, PeerRow)}
+    kinds = [("photos", "images", inputs.images), ("clips", "clips", inputs.clips)]
+    return [
+        f"generated {word} stood in for real ones"
+        for word, kind, given in kinds
+        if kind in read and (not given or kind in kinds_lacking(given))
+    ]
+
+
 def image_rows(resnet: Card, images: Path | None) -> list[PeerRow]:
     evaluation = Loading(resnet, batches=8, data=images)
     training = replace(evaluation, training=True)
@@ -74,6 +85,7 @@ def image_rows(resnet: Card, images: Path | None) -> list[PeerRow]:
             peers={"whole-image decode": replace(evaluation, loader="plain")},
             tolerance=_PICTURE_TOLERANCE,
             pictures=True,
+            reads="images",
         ),
         against_host_loaders("image evaluation, against host loaders", evaluation),
         PeerRow(
@@ -82,6 +94,7 @@ def image_rows(resnet: Card, images: Path | None) -> list[PeerRow]:
             ours=training,
             peers={"plain pipeline": replace(training, loader="plain")},
             tolerance=None,  # each draws its own crops
+            reads="images",
         ),
         against_host_loaders("image training", training),
     ]
@@ -101,6 +114,7 @@ def against_host_loaders(name: str, ours: Loading) -> PeerRow:
         tolerance=_RECIPE_TOLERANCE,
         pictures=True,
         references={OURS: ReferenceBatch(ours), **references},
+        reads="images",
     )
 
 
@@ -137,6 +151,7 @@ def video_rows(tsm: Card, clips: Path | None) -> list[PeerRow]:
             peers={"OpenCV": replace(frames, loader="everything")},
             tolerance=_FRAME_TOLERANCE,
             pictures=True,
+            reads="clips",
         ),
         PeerRow(
             name="8 frames of a clip, against decord",
@@ -145,6 +160,7 @@ def video_rows(tsm: Card, clips: Path | None) -> list[PeerRow]:
             peers={"decord": replace(frames, loader="decord")},
             tolerance=_FRAME_TOLERANCE,
             pictures=True,
+            reads="clips",
             needs=("decord",),
         ),
     ]
@@ -195,6 +211,7 @@ def resnet_rows(programs: Programs, images: Path | None) -> list[PeerRow | Plann
             ours=Serving(resnet, real_weights=True, requests=_REQUESTS, files=photos),
             peers={"in-process predictor": Burst(inference, _REQUESTS // _BATCH)},
             tolerance=None,
+            reads="images",
         ),
         PeerRow(
             name="ResNet50 training, against Paddle",
