@@ -59,13 +59,19 @@ def find_sources(texts: Sequence[str | Path]) -> list[PortSource]:
 
 
 def _number_namesakes(sources: list[PortSource]) -> list[PortSource]:
-    """The second sample that would take the folder NAME becomes NAME-2, and so on."""
-    seen: Counter[str] = Counter()
+    """The second sample that would take the folder NAME becomes NAME-2, or the next that is no other sample's."""
+    taken = {source.slug for source in sources}
+    last_number: Counter[str] = Counter()
     numbered = []
     for source in sources:
-        seen[source.slug] += 1
-        number = seen[source.slug]
-        numbered.append(source if number == 1 else replace(source, name=f"{source.name}-{number}"))
+        last_number[source.slug] += 1
+        if last_number[source.slug] == 1:
+            numbered.append(source)
+            continue
+        while (renamed := replace(source, name=f"{source.name}-{last_number[source.slug]}")).slug in taken:
+            last_number[source.slug] += 1
+        taken.add(renamed.slug)
+        numbered.append(renamed)
     return numbered
 
 
