@@ -3,6 +3,7 @@
 import importlib
 import runpy
 import sys
+import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,23 +13,21 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from PIL import Image
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils import _pytree as tree
 
 from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
+from serving.errors import summary
 from zoo.porting.batch_sizes import bounds_batch_size, branches_on_batch_size, differs_at_one_row
 from zoo.porting.graphnet import read_sample
+from zoo.porting.hub import load_from_hub
 from zoo.porting.lowering import lower
-from zoo.porting.preprocessors import run_preprocessor
-from zoo.porting.readbacks import Readbacks, Site, find_readbacks, specialising
+from zoo.porting.readbacks import Readbacks, Site, find_readbacks, is_the_models, specialising
 from zoo.porting.rescaling import rescale, try_weights
 from zoo.porting.sources import PortSource
 from zoo.porting.tensors import tensors_in, to_array, to_tensor
 from zoo.porting.translate import refused_operators
-
-_TRIAL_SIZES = ((640, 480), (480, 640))
 
 
 @dataclass
@@ -107,6 +106,10 @@ class Original:
                 program = torch.export.export(self.module, arguments, keywords, dynamic_shapes=shapes)
             except GuardOnDataDependentSymNode:
                 raise ZooError(_branches_on_inputs(readbacks.varying)) from None
+            except Exception as error:  # the module has run, so the fault is in following it
+                raise ZooError(
+                    f"torch.export cannot follow the model{_models_line(error)}: {summary(error)}"
+                ) from error
         self.specialised = len(specialised)
         return program
 
@@ -123,6 +126,13 @@ def _branches_on_inputs(reads: Sequence[Site]) -> str:
         f"a branch or a size is chosen by a value that may depend on its inputs{where}. The example's choice would be "
         "wrong for other inputs, so write it with torch.where or a mask"
     )
+
+
+def _models_line(error: Exception) -> str:
+    """Where the model's own code was when this was raised, if it had begun."""
+    _, *below_our_call = traceback.extract_tb(error.__traceback__)
+    frames = [frame for frame in below_our_call if is_the_models(frame.filename) and Path(frame.filename).is_file()]
+    return f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
 
 
 def _output_names(returned: Any, count: int) -> list[str]:
@@ -143,7 +153,7 @@ def load_original(source: PortSource) -> Original:
         arguments, keywords = program.example_inputs
         return Original(program.module(), arguments, keywords, program=program)
     if source.kind == "hub":
-        return _from_hub(source.location)
+        return from_factory(load_from_hub(source.location))
     return from_factory(_call_factory(source.location))
 
 
@@ -185,47 +195,3 @@ def _call_factory(location: str) -> Any:
     if function not in namespace:
         raise ZooError(f"{module} has no function {function}")
     return namespace[function]()
-
-
-def _from_hub(name: str) -> Original:
-    """An image classifier with its head, and any other model without. A repository's own code is never run."""
-    import transformers
-
-    config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-    config.use_cache = False
-    saved_as = config.architectures[0] if config.architectures else ""
-    model_class = getattr(transformers, saved_as) if saved_as.endswith("Classification") else transformers.AutoModel
-    module = model_class.from_pretrained(name, config=config, dtype=torch.float32).eval()
-
-    torch.manual_seed(0)
-    if module.main_input_name == "input_ids":
-        return Original(module, keywords=_example_text(config))
-    if module.main_input_name == "pixel_values":
-        return Original(module, keywords=_example_images(name, config))
-    raise ZooError(
-        f"{name} takes {module.main_input_name}: write a module:function that returns it with example inputs"
-    )
-
-
-def _example_text(config: Any) -> dict[str, Any]:
-    """Two sequences of 32 tokens. The second ends in padding, so that the mask matters."""
-    mask = torch.ones(2, 32, dtype=torch.int64)
-    mask[1, 20:] = 0
-    return {"input_ids": torch.randint(config.vocab_size, (2, 32)), "attention_mask": mask}
-
-
-def _example_images(name: str, config: Any) -> dict[str, Any]:
-    """Two images of the size that the model's preprocessor gives, or failing that of its configuration's."""
-    configured = getattr(config, "image_size", 224)
-    size = _preprocessed_size(name) or configured
-    height, width = (size, size) if isinstance(size, int) else size
-    return {"pixel_values": torch.randn(2, getattr(config, "num_channels", 3), height, width)}
-
-
-def _preprocessed_size(name: str) -> tuple[int, ...] | None:
-    """None without a preprocessor, or if the size depends on the picture."""
-    preprocessed = run_preprocessor(name, [Image.new("RGB", size) for size in _TRIAL_SIZES])
-    if preprocessed is None:
-        return None
-    wide, tall = (each.shape[-2:] for each in preprocessed.inputs)
-    return wide if wide == tall else None
