@@ -3,7 +3,7 @@
 import os
 import pkgutil
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,8 @@ _WITHOUT_HANDLES = ("int16", "bfloat16")  # Paddle's input and output handles ca
 _FUSE_ACTIVATIONS = ("conv_activation_onednn_fuse_pass", "conv_concat_activation_onednn_fuse_pass")
 # In bfloat16, Paddle 3.3 forgets a reshape that this pass has fused into a transpose.
 _FUSE_RESHAPES = "operator_reshape_onednn_fuse_pass"
+# What oneDNN hands to a plain operator, such as sin, is no copy. This pass overwrites it while others still need it.
+_IN_PLACE = "inplace_pass"
 
 
 class Predictor:
@@ -181,11 +183,9 @@ def predictor_config(files: ProgramFiles, device: Device, options: Options) -> A
     precision = inference.PrecisionType.Half if options.precision == "float16" else inference.PrecisionType.Float32
     if device.is_cpu:
         _configure_cpu(config, options)
-        if options.workarounds and files.program.kind == "pir" and "leaky_relu" in files.program.operators:
-            for name in _FUSE_ACTIVATIONS:
+        if options.workarounds and files.program.kind == "pir":
+            for name in _faulty_passes(files, options):
                 config.delete_pass(name)
-        if options.workarounds and files.program.kind == "pir" and options.precision == "bfloat16":
-            config.delete_pass(_FUSE_RESHAPES)
     else:
         config.disable_mkldnn()
         if entry.backend == "custom":
@@ -201,6 +201,16 @@ def predictor_config(files: ProgramFiles, device: Device, options: Options) -> A
         config.delete_pass(name)
     _call(entry.configure, config, device.index)
     return config
+
+
+def _faulty_passes(files: ProgramFiles, options: Options) -> Iterator[str]:
+    """Those that Paddle 3.3 gets wrong for this PIR program on a CPU."""
+    if options.onednn is not False:
+        yield _IN_PLACE
+    if "leaky_relu" in files.program.operators:
+        yield from _FUSE_ACTIVATIONS
+    if options.precision == "bfloat16":
+        yield _FUSE_RESHAPES
 
 
 def _call(name: str | None, *arguments: object) -> None:
