@@ -1,12 +1,13 @@
-"""What the graph of a torch.export program takes as its arguments."""
+"""What the graph of a torch.export program takes, and what kind of tensors it makes."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from checkpoints.checkpoint import Array
-from zoo.porting.tensors import to_tensor
+from zoo.porting.tensors import tensors_in, to_tensor
 
 
 def stored_tensors(program: Any) -> dict[str, Any]:
@@ -32,3 +33,9 @@ def graph_arguments(program: Any, inputs: Sequence[Array]) -> list[Any]:
         else:
             arguments.append(example)
     return arguments
+
+
+def may_select_nothing(program: Any) -> bool:
+    """Whether the length of some tensor depends on values, as behind a mask, and so may be 0."""
+    tensors = tensors_in([node.meta.get("val") for node in program.graph.nodes])
+    return any(free_unbacked_symbols(tuple(tensor.shape)) for tensor in tensors)

@@ -54,11 +54,15 @@ def judge_port(
     """The layer and its export must both be right, so the worse of the two counts.
 
     An export that raises, or that fails and is worse than the layer, is tried again without oneDNN. So is one that
-    has crashed an earlier process, for which `onednn` is False.
+    has crashed an earlier process, for which `onednn` is False, and one that other inputs would make raise.
     """
+    from zoo.porting.graphs import may_select_nothing  # it imports PyTorch
+
     of_layer = judge(Nope(port.device)(port.layer), examples, wanted_level)
     fault = "crashes or hangs"
-    if onednn:
+    if may_select_nothing(port.program):
+        fault = "can fail where a mask selects nothing"
+    elif onednn:
         try:
             of_export = judge(export, examples, wanted_level)
         except ZooError:

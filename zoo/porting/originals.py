@@ -6,7 +6,6 @@ import sys
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -19,7 +18,7 @@ from torch.utils import _pytree as tree
 from checkpoints.checkpoint import Array
 from checkpoints.errors import ZooError
 from serving.errors import summary
-from zoo.porting.batch_sizes import bounds_batch_size, branches_on_batch_size, differs_at_one_row
+from zoo.porting.batch_sizes import Batch, why_fixed
 from zoo.porting.graphnet import read_sample
 from zoo.porting.hub import load_from_hub
 from zoo.porting.lowering import lower
@@ -27,7 +26,6 @@ from zoo.porting.readbacks import Readbacks, Site, find_readbacks, is_the_models
 from zoo.porting.rescaling import rescale, try_weights
 from zoo.porting.sources import PortSource
 from zoo.porting.tensors import tensors_in, to_array, to_tensor
-from zoo.porting.translate import refused_operators
 
 
 @dataclass
@@ -47,6 +45,8 @@ class Original:
     """For drawn weights, how far its first layer moves its outputs."""
     specialised: int = 0
     """Once it is exported, how many of the values that it reads into Python are the example's."""
+    why_fixed: str = ""
+    """Once it is exported, why an example of several rows has fixed the batch size, if it has."""
 
     @property
     def inputs(self) -> list[Array]:
@@ -76,23 +76,17 @@ class Original:
         if self.program is not None:
             return lower(self.program)
         readbacks = find_readbacks(partial(self._call, self.inputs))
-        with suppress(Exception):  # whatever it was, the export with fixed shapes says it more plainly
-            if program := self._for_any_batch_size(readbacks):
+        batch = Batch(self, self.inputs)
+        if batch.places:
+            try:
+                exported = self._export(readbacks, batch.places)
+                program = lower(exported)
+                self.why_fixed = why_fixed(exported, program, batch)
+            except Exception:  # if the fault is another, the export with fixed shapes says it more plainly
+                self.why_fixed = "it cannot be exported with an open one"
+            if not self.why_fixed:
                 return program
         return lower(self._export(readbacks, open_inputs=[]))
-
-    def _for_any_batch_size(self, readbacks: Readbacks) -> Any | None:
-        batched = self._batched_inputs()
-        if not batched:
-            return None
-        exported = self._export(readbacks, batched)
-        if branches_on_batch_size(exported):
-            return None
-        program = lower(exported)
-        if bounds_batch_size(program) or refused_operators(program):
-            return None
-        one_row = [array[:1] if place in batched else array for place, array in enumerate(self.inputs)]
-        return None if differs_at_one_row(program, self, one_row) else program
 
     def _export(self, readbacks: Readbacks, open_inputs: list[int]) -> Any:
         # On copies, since an export that fails leaves its open sizes marked on the tensors.
@@ -113,12 +107,6 @@ class Original:
         self.specialised = len(specialised)
         return program
 
-    def _batched_inputs(self) -> list[int]:
-        """Their places. The first input's length is taken for the batch size, and torch.export cannot leave 1 open."""
-        lengths = {place: len(array) for place, array in enumerate(self.inputs) if array.ndim}
-        batch_size = next(iter(lengths.values()), 0)
-        return [place for place, length in lengths.items() if length == batch_size > 1]
-
 
 def _branches_on_inputs(reads: Sequence[Site]) -> str:
     where = f", first read at {Path(reads[0].file).name}:{reads[0].line}" if reads else ""
@@ -130,8 +118,8 @@ def _branches_on_inputs(reads: Sequence[Site]) -> str:
 
 def _models_line(error: Exception) -> str:
     """Where the model's own code was when this was raised, if it had begun."""
-    _, *below_our_call = traceback.extract_tb(error.__traceback__)
-    frames = [frame for frame in below_our_call if is_the_models(frame.filename) and Path(frame.filename).is_file()]
+    stack = traceback.extract_tb(error.__traceback__)
+    frames = [frame for frame in stack if is_the_models(frame.filename) and Path(frame.filename).is_file()]
     return f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
 
 

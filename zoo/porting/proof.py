@@ -83,6 +83,7 @@ def run_sample(plan: SamplePlan, timed: bool = True) -> SampleResult:
         status=judged.status,
         level=judged.level,
         detail=judged.detail,
+        why_fixed=reference.model.why_fixed if port else "",
         causes=judged.causes,
         speedup=measure_speedup(reference.run, engine, example.inputs, candidate.backend) if is_timed else None,
         converted=True,

@@ -31,7 +31,7 @@ _READS = {
 _FOR_MESSAGES = ("__get__", "size", "dim", "__repr__", "__format__")
 """What the text of an exception may ask of a tensor."""
 _TO_NUMPY = {torch.Tensor.numpy, torch.Tensor.__array__}
-_NOT_THE_MODELS = (__file__, f"{Path(torch.__file__).parent}/")
+_NOT_THE_MODELS = (f"{Path(__file__).parent}/", f"{Path(torch.__file__).parent}/")
 
 
 Run = Callable[[], Any]
@@ -124,7 +124,7 @@ def specialising(module: Any, readbacks: Readbacks) -> Iterator[set[Site]]:
 
 
 def is_the_models(file: str) -> bool:
-    """Whether code that runs during a call of the model is its own, and neither PyTorch's nor this file's."""
+    """Whether code that runs during a call of the model is its own, and neither PyTorch's nor this package's."""
     return not file.startswith(_NOT_THE_MODELS)
 
 

@@ -15,7 +15,7 @@ from zoo.porting.sources import PortSource
 
 RECORD = "record.json"
 RECORD_FORMAT = 2
-"""Format 1 lacks `read` and `written`, and a result's `source`, `causes`, `rescaled` and `specialised`."""
+"""Format 1 lacks `read` and `written`, and a result's `source`, `causes`, `rescaled`, `specialised` and `why_fixed`."""
 
 
 def write_record(plan: SamplePlan, result: SampleResult, imported: Sequence[str] = ()) -> None:

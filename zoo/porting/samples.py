@@ -63,6 +63,8 @@ class SampleResult(Outcome):
     """Why its drawn weights were rescaled, for both frameworks. Empty if they were not."""
     specialised: int = 0
     """How many values that the model reads from its tensors were replaced by the example's."""
+    why_fixed: str = ""
+    """Why an example of several rows has fixed the batch size. Empty if it has not."""
 
 
 @dataclass(frozen=True)

@@ -34,3 +34,13 @@ def write_sample(folder, body, **arguments):
 
 def in_process(text, backend="torch_to_paddle", timed=True):
     return run_sample(SamplePlan(find_sources([text])[0], backend, "cpu", -4, Path("out").absolute()), timed)
+
+
+def port_function(expression):
+    """Of `x`, which a Linear makes of two rows."""
+    Path("mine.py").write_text(
+        "import torch\nclass Model(torch.nn.Linear):\n"
+        f"    def forward(self, x):\n        x = super().forward(x)\n        return {expression}\n"
+        "def build(): return Model(64, 64), torch.randn(2, 64)\n"
+    )
+    return in_process("mine.py:build", timed=False)

@@ -7,6 +7,8 @@ import pytest
 import torch
 
 from tests.zoo.porting.operator_cases import Function
+from tests.zoo.porting.samples import port_function
+from zoo.jobs.port import Porting
 from zoo.porting.backends import TorchToPaddle
 from zoo.porting.originals import from_factory
 
@@ -33,18 +35,38 @@ def needs_two_rows(x):
         lambda x: x if x.shape[0] in (8, 16) else -x,
         lambda x: x if x.shape == (4, 4) else -x,
         lambda x: x[:4],
+        lambda x: x / len(x),
+        lambda x: x.squeeze(0).softmax(0),
+        lambda x: x.squeeze().sum(0),
     ],
-    ids=["a bound", "one row", "a shape for one row", "a multiple", "some sizes", "a whole shape", "a slice"],
+    ids=[
+        "a bound",
+        "one row",
+        "a shape for one row",
+        "a multiple",
+        "some sizes",
+        "a whole shape",
+        "a slice",
+        "len",
+        "along a squeezed axis",
+        "a squeezed sum",
+    ],
 )
 def test_a_model_that_tests_the_size_keeps_the_examples(paddle, function):
-    _, batch_size, _ = ported(Function(function), torch.rand(2, 4))
+    original, batch_size, _ = ported(Function(function), torch.rand(2, 4))
     assert batch_size == 2
+    assert original.why_fixed in ("the model depends on it", "a single row would get other values than in PyTorch")
 
 
 @pytest.mark.parametrize(
     ("function", "sizes"),
-    [(lambda x: x.sum(1, keepdim=True).squeeze(), (1, 4, 7)), (needs_two_rows, (4, 7))],
-    ids=["squeeze", "no single row"],
+    [
+        (lambda x: x.sum(1, keepdim=True).squeeze(), (1, 4, 7)),
+        (lambda x: x[:, :, None].squeeze().softmax(-1), (1, 4)),
+        (needs_two_rows, (4, 7)),
+        (lambda x: x if x.numel() < 2**31 else -x, (1, 7)),
+    ],
+    ids=["squeeze", "along another axis", "no single row", "a bound beyond every size"],
 )
 def test_it_stays_open_where_no_value_differs(paddle, function, sizes):
     original, batch_size, export = ported(Function(function), torch.rand(2, 4))
@@ -54,11 +76,30 @@ def test_it_stays_open_where_no_value_differs(paddle, function, sizes):
         np.testing.assert_allclose(export(x)[0].ravel(), original(x)[0].ravel(), atol=1e-6)
 
 
-def test_a_check_that_two_inputs_have_as_many_rows_leaves_it_open(paddle):
+def checks_that_both_are_as_long(x, y):
+    assert x.shape[0] == y.shape[0]
+    return x + y
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (checks_that_both_are_as_long, -1),
+        (lambda x, y: x @ y.T if x.shape[0] == y.shape[0] else -x @ y.T, 2),
+        (lambda x, y: x @ y.T if x.shape[0] > y.shape[0] else -x @ y.T, 2),
+    ],
+    ids=["a check", "a branch on equality", "a branch on order"],
+)
+def test_a_comparison_of_two_inputs_sizes_leaves_it_open_only_as_a_check(paddle, function, expected):
     class Pair(torch.nn.Module):
         def forward(self, x, y):
-            assert x.shape[0] == y.shape[0]
-            return x + y
+            return function(x, y)
 
     _, batch_size, _ = ported(Pair(), torch.rand(2, 4), torch.rand(2, 4))
-    assert batch_size == -1
+    assert batch_size == expected
+
+
+def test_the_table_says_why_it_is_fixed():
+    result = port_function("x / len(x)")
+    [_, row] = Porting("pass", "", "torch_to_paddle", [result], [], 0, Path()).rows()
+    assert row[-1] == "the batch size is the example's, since the model depends on it"

@@ -45,9 +45,10 @@ def test_what_the_export_cannot_follow_is_named_by_its_line():
         def __init__(self):
             super().__init__()
             self.lstm = nn.LSTM(4, 4)
+            self.register_buffer("scale", torch.ones(()))
 
         def forward(self, x, lengths):
-            return self.lstm(nn.utils.rnn.pack_padded_sequence(x, lengths))[1]
+            return self.lstm(nn.utils.rnn.pack_padded_sequence(x * self.scale.item(), lengths))[1]
 
     original = from_factory((Packed(), (torch.randn(5, 2, 4), torch.tensor([5, 3]))))
     with pytest.raises(ZooError, match=r"torch\.export cannot follow the model at test_sources\.py:\d+: "):

@@ -70,4 +70,6 @@ def _remarks(sample: SampleResult) -> str:
         remarks.append(f"rescaled, since {sample.rescaled}")
     if sample.specialised:
         remarks.append(f"specialised on {sample.specialised:,} of the example's values")
+    if sample.why_fixed:
+        remarks.append(f"the batch size is the example's, since {sample.why_fixed}")
     return "; ".join(remarks)

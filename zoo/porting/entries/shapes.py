@@ -1,5 +1,6 @@
 """Entries that move elements or cut a tensor. They keep the batch size open wherever they can."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from zoo.porting.values import Value, require
@@ -21,12 +22,17 @@ def swap(n: Value, x: Value, first: int, second: int) -> str:
     return f"{x}.transpose({order})"
 
 
-def squeeze(n: Value, x: Value, axes: Any = None) -> str:
+def squeezed_axes(shape: Sequence[Any], axes: Any = None) -> list[int]:
+    """Those of `axes` that are always 1 long. One that is open stays, since a program's ranks cannot vary."""
     if axes is None:
-        axes = range(x.rank)
+        axes = range(len(shape))
     elif isinstance(axes, int):
         axes = [axes]
-    ones = [axis for axis in axes if x.shape[axis] == 1]
+    return [axis for axis in axes if isinstance(shape[axis], int) and shape[axis] == 1]
+
+
+def squeeze(n: Value, x: Value, axes: Any = None) -> str:
+    ones = squeezed_axes(x.shape, axes)
     return f"{x}.squeeze({ones})" if ones else str(x)
 
 
