@@ -69,7 +69,7 @@ class TritonPythonModel:
         self.counters = [counter for counter in counters if counter is not None]
 
     def execute(self, requests: list[Any]) -> list[Any]:
-        if overload := self.queue.overload():
+        if overload := self.queue.overload(len(requests)):
             self._count(errors=len(requests))
             return [error_response(overload, "UNAVAILABLE") for _ in requests]
         live = [number for number, request in enumerate(requests) if not request.is_cancelled()]

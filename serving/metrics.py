@@ -8,7 +8,7 @@ from typing import Any
 
 import triton_python_backend_utils as triton
 
-from serving.queues import PARAMETER, queue_limit
+from serving.queues import PARAMETER, Shedding, queue_limit
 
 _WAITING = ("nv_inference_pending_request_count", "Instantaneous number of pending requests awaiting execution")
 
@@ -39,17 +39,18 @@ class Queue:
 
     def __init__(self, args: Mapping[str, str]) -> None:
         config = json.loads(args["model_config"])
-        self._limit = queue_limit(config, Path(triton.get_model_dir()).parent)
+        limit = queue_limit(config, Path(triton.get_model_dir()).parent)
+        self._shedding = Shedding(limit or 0)
         tags = {f"_{key}": value for key, value in config.get("metric_tags", {}).items()}
-        self._waiting = shared_metric(*_WAITING, "GAUGE", model_labels(args) | tags) if self._limit else None
-        if self._limit and self._waiting is None:
+        self._waiting = shared_metric(*_WAITING, "GAUGE", model_labels(args) | tags) if limit else None
+        if limit and self._waiting is None:
             triton.Logger.log_warn(
                 f"paddle backend, {args['model_name']}: its queue has no limit, since {PARAMETER} needs a Triton "
                 "built with metrics; max_queue_size does not"
             )
 
-    def overload(self) -> str | None:
+    def overload(self, in_hand: int) -> str | None:
         """Why the requests in hand must be refused, if they must."""
-        if self._waiting is None or self._waiting.value() <= self._limit:
+        if self._waiting is None or not self._shedding.refuses(in_hand, int(self._waiting.value())):
             return None
-        return f"Exceeds maximum queue size: more than {self._limit} requests are waiting"
+        return f"Exceeds maximum queue size: more than {self._shedding.limit} requests are waiting"

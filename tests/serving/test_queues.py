@@ -17,7 +17,7 @@ from serving.client import Client
 from serving.devices import CPU
 from serving.errors import ServingError
 from serving.options import Options
-from serving.queues import queue_limit
+from serving.queues import Shedding, queue_limit
 from serving.repository import read_config, write_config
 from tests.serving import models
 from tests.serving.stand_ins import stubs_of
@@ -58,6 +58,17 @@ def test_tuning_keeps_the_limit_that_came_with_completed_batching(tiny, tmp_path
 def test_a_limit_that_is_no_count_is_refused(tmp_path, text):
     with pytest.raises(ServingError, match="queue_limit must be a whole number"):
         queue_limit(limit_of(text), tmp_path)
+
+
+def test_a_queue_that_refills_as_fast_as_it_is_refused_still_gets_answers():
+    shedding = Shedding(limit=256)
+    refused = [shedding.refuses(BATCH, waiting=256 + 3 * BATCH) for _ in range(8)]
+    assert refused == [True, True, True, False] * 2
+
+
+def test_refusals_end_once_another_instance_has_cut_the_queue():
+    shedding = Shedding(limit=256)
+    assert [shedding.refuses(BATCH, waiting) for waiting in (1000, 256, 257, 0)] == [True, False, True, False]
 
 
 @pytest.fixture(scope="module")

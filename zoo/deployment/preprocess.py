@@ -36,7 +36,7 @@ class TritonPythonModel:
 
     def execute(self, requests: list[Any]) -> list[Any]:
         """The files of all the requests load as one batch, and each request gets its own rows or faults."""
-        if overload := self.queue.overload():
+        if overload := self.queue.overload(len(requests)):
             return [error_response(overload, "UNAVAILABLE") for _ in requests]
         files_by_request = [None if request.is_cancelled() else _files_of(request) for request in requests]
         loaded = self.load([file for files in files_by_request for file in files or []])
