@@ -148,6 +148,31 @@ def test_bfloat16_takes_the_place_of_ort_and_a_plain_export_keeps_it(tiny):
     assert find_program(MODEL / "3").program.kind == "legacy"
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("_bfloat16")
+def test_a_program_that_does_not_load_in_bfloat16_is_never_served_in_it(paddle):
+    """oneDNN fails on an Upsample behind a convolution."""
+    shape = (-1, 3, 8, 8)
+    save_export(paddle.nn.Sequential(paddle.nn.Conv2D(3, 4, 1), paddle.nn.Upsample(scale_factor=2)), "wide", shape)
+    zoo.export("wide", "models", device="cpu")
+    before = contents("models")
+    with pytest.raises(ZooError, match="does not load in bfloat16, so nothing was exported"):
+        zoo.export("wide", "models", precision="bfloat16")
+    assert contents("models") == before
+
+    served = Path("models/wide")
+    write_config(served, read_config(served) | {"parameters": {"precision": {"string_value": "bfloat16"}}})
+    assert zoo.export("wide", "models").precision == "float32"
+
+
+def test_a_configuration_that_has_the_precision_keeps_its_comments(tiny):
+    zoo.export(tiny, "models", device="cpu", ensemble=False)
+    written = (MODEL / "config.pbtxt").read_text() + "# mine\n"
+    (MODEL / "config.pbtxt").write_text(written)
+    zoo.export(tiny, "models", precision="float32", ensemble=False)
+    assert (MODEL / "config.pbtxt").read_text() == written
+
+
 @pytest.mark.usefixtures("_bfloat16")
 def test_an_older_version_is_not_taken_along_to_bfloat16(tiny):
     zoo.export(tiny, "models", device="cpu", ensemble=False)
