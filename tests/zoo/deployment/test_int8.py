@@ -91,3 +91,13 @@ def test_a_model_with_nothing_to_quantise_is_refused(worker, paddle, tmp_path):
     with pytest.raises(ZooError, match="and the model has none"):
         worker.call(quantise, tmp_path / "float", noise(0, (3, 4, 4)), False, tmp_path / "int8")
     assert not (tmp_path / "int8").exists()
+
+
+@pytest.mark.parametrize(("value", "fault"), [(np.nan, "samples that hold NaN"), (3e38, "outputs are not finite")])
+def test_samples_that_give_no_numbers_are_not_blamed_on_onednn(worker, paddle, tmp_path, value, fault):
+    ones = paddle.nn.initializer.Constant(1)
+    save_export(paddle.nn.Linear(4, 4, weight_attr=ones), tmp_path / "float", [-1, 4])
+    samples = noise(0, (4,))
+    samples[3] = value
+    with pytest.raises(ZooError, match=fault):
+        worker.call(quantise, tmp_path / "float", samples, False, tmp_path / "int8")

@@ -86,6 +86,11 @@ def test_the_error_is_that_of_the_worst_output():
     assert relative_error([[np.array([1.0]), expected[0][1]]], expected) == math.inf
 
 
+def test_the_error_of_labels_does_not_depend_on_how_they_are_numbered():
+    for other in (1, 18):
+        assert relative_error([[np.array([0, 0, 2, other])]], [[np.array([0, 0, 2, 0])]]) == 0.25
+
+
 def choose_among(errors_and_work):
     layers = {name: Layer(0, True, name, "", "", None) for name in errors_and_work}
 

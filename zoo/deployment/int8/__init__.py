@@ -24,6 +24,8 @@ _FLOAT_TOLERANCE = 1e-3
 
 def quantise(export: Path, samples: Array, is_classifier: bool, folder: Path) -> list[str]:
     """Write the float32 `export` as an INT8 program in `folder`, and return notes on what was chosen."""
+    if not np.isfinite(samples).all():
+        raise ZooError("INT8 cannot be calibrated on samples that hold NaN or infinity")
     files = find_program(export, pir=False)
     batches = _batches(samples, files)
     yardstick = Yardstick(export, batches, is_classifier)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from checkpoints.checkpoint import Array
+from checkpoints.errors import ZooError
 from serving.forks import in_a_fork
 from serving.options import Options
 from serving.predictor import Predictor
@@ -25,6 +26,8 @@ class Yardstick:
         self._batches = batches
         self._is_classifier = is_classifier
         self._expected = self._run(export, Options(onednn=False), len(batches))
+        if not all(np.isfinite(output).all() for output in _by_output(self._expected)):
+            raise ZooError("INT8 cannot be calibrated: on these samples the model's float32 outputs are not finite")
 
     def error(self, export: Path, share: float = 1) -> float:
         """On that share of the batches. It is infinite for a program on which oneDNN fails or crashes."""
@@ -44,16 +47,22 @@ class Yardstick:
 
 
 def relative_error(outputs: Sequence[Outputs], expected: Sequence[Outputs]) -> float:
-    """The root mean square of the differences over the standard deviation, for the output where that is largest."""
-    errors = []
-    for ours, theirs in zip(_by_output(outputs), _by_output(expected), strict=True):
-        if ours.shape != theirs.shape or not np.isfinite(ours).all():
-            return math.inf
-        if not np.array_equal(ours, theirs):
-            spread = theirs.std() or np.abs(theirs).max() or 1
-            errors.append(float(np.sqrt(np.mean((ours - theirs) ** 2)) / spread))
-    return max(errors, default=0)
+    """That of the output where it is largest."""
+    return max(map(_error_of_output, _by_output(outputs), _by_output(expected)), default=0)
+
+
+def _error_of_output(ours: Array, theirs: Array) -> float:
+    """The differences' root mean square over the standard deviation. For labels or truths, the share that differ."""
+    if ours.shape != theirs.shape or not np.isfinite(ours).all():
+        return math.inf
+    if np.array_equal(ours, theirs):
+        return 0
+    if theirs.dtype.kind in "iub":
+        return float(np.mean(ours != theirs))
+    ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
+    spread = theirs.std() or np.abs(theirs).max() or 1
+    return float(np.sqrt(np.mean((ours - theirs) ** 2)) / spread)
 
 
 def _by_output(batches: Sequence[Outputs]) -> list[Array]:
-    return [np.concatenate(parts, axis=None, dtype=np.float64) for parts in zip(*batches, strict=True)]
+    return [np.concatenate(parts, axis=None) for parts in zip(*batches, strict=True)]
