@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._sympy.symbol import SymT, symbol_is_type
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
@@ -40,7 +41,7 @@ class Batch:
         batch_size = next(iter(lengths.values()), 0)
         return [place for place, length in lengths.items() if length == batch_size > 1]
 
-    def cut(self, rows: slice, places: Sequence[int]) -> list[Array]:
+    def pick(self, rows: slice | list[int], places: Sequence[int]) -> list[Array]:
         return [array[rows] if place in places else array for place, array in enumerate(self.inputs)]
 
     def outputs_for(self, inputs: Sequence[Array]) -> list[Array] | None:
@@ -50,24 +51,47 @@ class Batch:
         except Exception:
             return None
 
+    def steps_for(self, inputs: Sequence[Array]) -> list[Any]:
+        """The functions that the model calls to make tensors."""
+        steps = _Steps()
+        with steps:
+            self.model(*inputs)
+        return steps.functions
+
+
+class _Steps(TorchFunctionMode):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.functions: list[Any] = []
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        if tensors_in(result):
+            self.functions.append(function)
+        return result
+
 
 def why_fixed(exported: Any, lowered: Any, batch: Batch) -> str:
     """Why the port must keep the example's batch size. Empty if it need not."""
+    if not _open_sizes(exported):
+        return "the model fixes it, as by a constant shape, or by len(x) in place of x.shape[0]"
     if _tests_the_size(exported, batch) or _bounds_the_size(lowered):
         return "the model depends on it"
     if refused_operators(lowered):
         return "an operator has no translation for an open one"
     if _differs_for_a_row(lowered, batch):
-        return "a single row would get other values than in PyTorch"
+        return "the model treats a single row in another way"
     return ""
+
+
+def _open_sizes(program: Any) -> list[Any]:
+    tensors = tensors_in(placeholder_examples(program))
+    return [size.node for tensor in tensors for size in tensor.shape if isinstance(size, torch.SymInt)]
 
 
 def _tests_the_size(program: Any, batch: Batch) -> bool:
     """Only the model's own code counts. PyTorch's operators test sizes too, with one result either way."""
-    tensors = tensors_in(placeholder_examples(program))
-    sizes = [size.node for tensor in tensors for size in tensor.shape if isinstance(size, torch.SymInt)]
-    if not sizes:  # the export has fixed it, as len(x) does
-        return True
+    sizes = _open_sizes(program)
     symbols = {symbol for size in sizes for symbol in size._expr.free_symbols}
     every_size = dict.fromkeys(symbols, ValueRanges(1, MOST_BATCH_SIZE))
 
@@ -84,7 +108,7 @@ def _tests_the_size(program: Any, batch: Batch) -> bool:
 
 def _needs_equal_sizes(batch: Batch) -> bool:
     """Whether the model raises if any one input is a row short. Then a comparison of their sizes is only a check."""
-    return all(batch.outputs_for(batch.cut(slice(1, None), [place])) is None for place in batch.places)
+    return all(batch.outputs_for(batch.pick(slice(1, None), [place])) is None for place in batch.places)
 
 
 def _bounds_the_size(program: Any) -> bool:
@@ -97,14 +121,17 @@ def _bounds_the_size(program: Any) -> bool:
 
 
 def _differs_for_a_row(program: Any, batch: Batch) -> bool:
-    """torch.export takes it for granted that an open size is not 1, and notes no condition. So both are run.
+    """torch.export takes it for granted that an open size is not 1, and notes no condition. So a row is run.
 
-    Only values count, so that a model which ends in `squeeze()` is not held to its example's size.
+    Of its outputs only the values count, so that a model which ends in `squeeze()` is not held to its example's size.
     """
-    one_row = batch.cut(slice(1), batch.places)
+    one_row = batch.pick([0], batch.places)
     expected = batch.outputs_for(one_row)
     if expected is None:
         return False
+    # The same row twice, since other values may take other steps too, as a mask with padding does.
+    if batch.steps_for(one_row) != batch.steps_for(batch.pick([0, 0], batch.places)):
+        return True
     with torch.no_grad():
         returned = _AsPorted(program.graph_module).run(*graph_arguments(program, one_row))
     # Before the model's outputs come the inputs that it has written to.

@@ -137,12 +137,22 @@ def load_original(source: PortSource) -> Original:
     if source.kind == "graphnet":
         return _from_graphnet(Path(source.location))
     if source.kind == "program":
-        program = torch.export.load(source.location)
-        arguments, keywords = program.example_inputs
-        return Original(program.module(), arguments, keywords, program=program)
+        return _from_program(Path(source.location))
     if source.kind == "hub":
         return from_factory(load_from_hub(source.location))
     return from_factory(_call_factory(source.location))
+
+
+def _from_program(file: Path) -> Original:
+    try:
+        program = torch.export.load(file)
+    except Exception as error:  # whatever its zip, pickle or JSON raised
+        raise ZooError(
+            f"{file.name} does not load as a program from torch.export.save. For weights alone, write a "
+            f"file.py:function that builds the model and loads them. {summary(error)}"
+        ) from None
+    arguments, keywords = program.example_inputs
+    return Original(program.module(), arguments, keywords, program=program)
 
 
 def _from_graphnet(folder: Path) -> Original:

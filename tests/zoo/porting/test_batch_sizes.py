@@ -38,6 +38,8 @@ def needs_two_rows(x):
         lambda x: x / len(x),
         lambda x: x.squeeze(0).softmax(0),
         lambda x: x.squeeze().sum(0),
+        lambda x: x.clamp(max=5) if x.shape[0] == 1 else x * 1,
+        lambda x: x * (2 if x.shape[0] == 1 else 3),
     ],
     ids=[
         "a bound",
@@ -50,12 +52,14 @@ def needs_two_rows(x):
         "len",
         "along a squeezed axis",
         "a squeezed sum",
+        "a step that the example does not show",
+        "a constant for one row",
     ],
 )
 def test_a_model_that_tests_the_size_keeps_the_examples(paddle, function):
     original, batch_size, _ = ported(Function(function), torch.rand(2, 4))
     assert batch_size == 2
-    assert original.why_fixed in ("the model depends on it", "a single row would get other values than in PyTorch")
+    assert original.why_fixed.startswith("the model ")
 
 
 @pytest.mark.parametrize(
@@ -100,6 +104,6 @@ def test_a_comparison_of_two_inputs_sizes_leaves_it_open_only_as_a_check(paddle,
 
 
 def test_the_table_says_why_it_is_fixed():
-    result = port_function("x / len(x)")
+    result = port_function("x if x.shape[0] % 2 else -x")
     [_, row] = Porting("pass", "", "torch_to_paddle", [result], [], 0, Path()).rows()
     assert row[-1] == "the batch size is the example's, since the model depends on it"

@@ -40,6 +40,12 @@ def test_a_mistyped_path_is_not_only_blamed_on_the_network(monkeypatch):
         load_original(find_sources(["mine/typo"])[0])
 
 
+def test_weights_alone_are_told_from_a_program():
+    torch.save(nn.Linear(2, 2).state_dict(), "weights.pth")
+    with pytest.raises(ZooError, match=r"weights\.pth does not load as a program from torch\.export\.save"):
+        load_original(find_sources(["weights.pth"])[0])
+
+
 def test_what_the_export_cannot_follow_is_named_by_its_line():
     class Packed(nn.Module):
         def __init__(self):
