@@ -86,9 +86,18 @@ def test_the_error_is_that_of_the_worst_output():
     assert relative_error([[np.array([1.0]), expected[0][1]]], expected) == math.inf
 
 
-def test_the_error_of_labels_does_not_depend_on_how_they_are_numbered():
-    for other in (1, 18):
-        assert relative_error([[np.array([0, 0, 2, other])]], [[np.array([0, 0, 2, 0])]]) == 0.25
+@pytest.mark.parametrize(
+    ("ours", "theirs", "error"),
+    [
+        ([0] * 49 + [1] + [1] * 50, [0] * 50 + [1] * 50, 1 / 50),
+        ([0] * 49 + [18] + [1] * 50, [0] * 50 + [1] * 50, 1 / 50),
+        ([0] * 100, [0] * 97 + [1] * 3, 1),
+        ([1, 201], [0, 200], 1 / 100),
+    ],
+    ids=["a label", "a label with a far number", "a small foreground that is lost", "grey levels"],
+)
+def test_the_error_of_whole_numbers(ours, theirs, error):
+    assert relative_error([[np.array(ours)]], [[np.array(theirs)]]) == pytest.approx(error)
 
 
 def choose_among(errors_and_work):

@@ -52,16 +52,25 @@ def relative_error(outputs: Sequence[Outputs], expected: Sequence[Outputs]) -> f
 
 
 def _error_of_output(ours: Array, theirs: Array) -> float:
-    """The differences' root mean square over the standard deviation. For labels or truths, the share that differ."""
+    """Whole numbers may be quantities or labels, and the measure of the other kind would overstate their error."""
     if ours.shape != theirs.shape or not np.isfinite(ours).all():
         return math.inf
     if np.array_equal(ours, theirs):
         return 0
-    if theirs.dtype.kind in "iub":
-        return float(np.mean(ours != theirs))
-    ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
+    as_quantities = _error_of_quantities(ours.astype(np.float64), theirs.astype(np.float64))
+    return min(as_quantities, _error_of_labels(ours, theirs)) if theirs.dtype.kind in "iub" else as_quantities
+
+
+def _error_of_quantities(ours: Array, theirs: Array) -> float:
+    """The root mean square of the differences over the standard deviation."""
     spread = theirs.std() or np.abs(theirs).max() or 1
     return float(np.sqrt(np.mean((ours - theirs) ** 2)) / spread)
+
+
+def _error_of_labels(ours: Array, theirs: Array) -> float:
+    """How many differ, over how many are not the commonest. So a large background does not hide what is lost."""
+    _, counts = np.unique(theirs, return_counts=True)
+    return float(np.count_nonzero(ours != theirs) / max(1, theirs.size - counts.max()))
 
 
 def _by_output(batches: Sequence[Outputs]) -> list[Array]:
