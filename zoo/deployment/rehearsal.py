@@ -2,18 +2,30 @@
 
 from pathlib import Path
 
+from checkpoints.card import Card
 from checkpoints.errors import ZooError
 from serving.model import Model
-from serving.options import Config
+from serving.paddle_import import import_paddle
 from serving.programs import find_program
 from serving.signature import completed
+from zoo.deployment.precision_settings import Config, with_precision
 from zoo.runtime.workers import Worker
 
 _FILES_OF_THE_REPOSITORY = ("model_warmup", "default_model_filename")
 
 
-def fails_in_bfloat16(program: Path, config: Config) -> str | None:
-    """Why the backend would not load it. In float32 it can do without oneDNN, and in bfloat16 it cannot."""
+def fault_of_bfloat16(card: Card, program: Path, config: Config) -> str | None:
+    """Why the backend would load it in float32, which can do without oneDNN, but not in bfloat16, which cannot.
+
+    None also where this processor cannot tell, since the repository may be for another.
+    """
+    if not import_paddle().base.core.supports_bfloat16():
+        return None
+    fault = _load_fault(program, config)
+    return fault if fault and not _load_fault(program, with_precision(config, "float32", card)) else None
+
+
+def _load_fault(program: Path, config: Config) -> str | None:
     try:
         with Worker() as worker:
             worker.call(_load, program, config)

@@ -20,7 +20,7 @@ from zoo.deployment.ensemble import ensemble_name
 from zoo.deployment.installing import check_installable, install
 from zoo.deployment.interface import check_same_interface
 from zoo.deployment.precision_settings import Config, device_in, fits, precision_in, turns_onednn_off, with_precision
-from zoo.deployment.rehearsal import fails_in_bfloat16
+from zoo.deployment.rehearsal import fault_of_bfloat16
 from zoo.deployment.repository import Exported, export_weights, model_config, placed
 from zoo.models.sources import source_of
 from zoo.runtime.inputs import with_inputs
@@ -180,8 +180,8 @@ class _Exporter:
             self.notes.extend(write_calibrated(self.card, self.weights, form, None, program, self.progress))
             if not obstacle and not fits(find_program(program), precision):
                 obstacle = "the new version was not written for it"
-            if not obstacle and precision == "bfloat16" and fails_in_bfloat16(program, config):
-                obstacle = "the new version does not load in it"
+            if not obstacle and precision == "bfloat16" and (fault := fault_of_bfloat16(self.card, program, config)):
+                obstacle = f"the new version does not load in it ({fault})"
             if obstacle:
                 config = with_precision(config, "float32", self.card)
                 self.notes.append(
@@ -205,9 +205,9 @@ class _Exporter:
             self.notes.extend(write_calibrated(self.card, self.weights, precision, calibration, program, self.progress))
             if precision != "float32":
                 self.notes.append(f"an export does not check the accuracy of {precision}")
-            if precision_in(config) != precision:
+            if not precision == precision_in(config) == "float32":  # to spell that out would drop its comments
                 config = with_precision(config, precision, self.card)
-            if precision == "bfloat16" and (fault := fails_in_bfloat16(program, config)):
+            if precision == "bfloat16" and (fault := fault_of_bfloat16(self.card, program, config)):
                 raise ZooError(f"{self.card.name} does not load in bfloat16, so nothing was exported: {fault}")
             return install(self.card, program, config, self.repository, ensemble=self.ensemble)
 

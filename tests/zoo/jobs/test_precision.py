@@ -162,7 +162,17 @@ def test_a_program_that_does_not_load_in_bfloat16_is_never_served_in_it(paddle):
 
     served = Path("models/wide")
     write_config(served, read_config(served) | {"parameters": {"precision": {"string_value": "bfloat16"}}})
-    assert zoo.export("wide", "models").precision == "float32"
+    again = zoo.export("wide", "models")
+    assert again.precision == "float32"
+    assert "does not load in it (oneDNN is on" in again.notes[0]
+
+
+@pytest.mark.slow
+def test_a_fault_that_is_not_bfloat16s_does_not_take_it_away(tiny):
+    zoo.export(tiny, "models", device="cpu", ensemble=False)
+    parameters = {"precision": {"string_value": "bfloat16"}, "threads": {"string_value": "many"}}
+    write_config(MODEL, read_config(MODEL) | {"parameters": parameters})
+    assert zoo.export(tiny, "models", ensemble=False).precision == "bfloat16"
 
 
 def test_a_configuration_that_has_the_precision_keeps_its_comments(tiny):
