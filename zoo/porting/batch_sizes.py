@@ -36,12 +36,12 @@ class Batch:
 
     @property
     def places(self) -> list[int]:
-        """The inputs with as many rows as the first. None if that is 1, which torch.export cannot leave open."""
+        """The inputs with as many rows as the first. Empty if that is 1, which torch.export cannot leave open."""
         lengths = {place: len(array) for place, array in enumerate(self.inputs) if array.ndim}
         batch_size = next(iter(lengths.values()), 0)
         return [place for place, length in lengths.items() if length == batch_size > 1]
 
-    def pick(self, rows: slice | list[int], places: Sequence[int]) -> list[Array]:
+    def pick(self, rows: list[int], places: Sequence[int]) -> list[Array]:
         return [array[rows] if place in places else array for place, array in enumerate(self.inputs)]
 
     def outputs_for(self, inputs: Sequence[Array]) -> list[Array] | None:
@@ -86,7 +86,8 @@ def why_fixed(exported: Any, lowered: Any, batch: Batch) -> str:
 
 def _open_sizes(program: Any) -> list[Any]:
     tensors = tensors_in(placeholder_examples(program))
-    return [size.node for tensor in tensors for size in tensor.shape if isinstance(size, torch.SymInt)]
+    sizes = [size.node for tensor in tensors for size in tensor.shape if isinstance(size, torch.SymInt)]
+    return [size for size in sizes if size.expr.free_symbols]
 
 
 def _tests_the_size(program: Any, batch: Batch) -> bool:
@@ -107,8 +108,9 @@ def _tests_the_size(program: Any, batch: Batch) -> bool:
 
 
 def _needs_equal_sizes(batch: Batch) -> bool:
-    """Whether the model raises if any one input is a row short. Then a comparison of their sizes is only a check."""
-    return all(batch.outputs_for(batch.pick(slice(1, None), [place])) is None for place in batch.places)
+    """Whether the model raises if any one input has a row more. Then a comparison of their sizes is only a check."""
+    one_more = [0, *range(len(batch.inputs[batch.places[0]]))]
+    return all(batch.outputs_for(batch.pick(one_more, [place])) is None for place in batch.places)
 
 
 def _bounds_the_size(program: Any) -> bool:

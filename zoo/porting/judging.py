@@ -60,7 +60,7 @@ def judge_port(
 
     of_layer = judge(Nope(port.device)(port.layer), examples, wanted_level)
     fault = "crashes or hangs"
-    if may_select_nothing(port.program):
+    if port.device.is_cpu and may_select_nothing(port.program):
         fault = "can fail where a mask selects nothing"
     elif onednn:
         try:

@@ -25,41 +25,30 @@ def needs_two_rows(x):
     return -x
 
 
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda x: x if x.shape[0] < 5 else -x,
-        lambda x: x if x.shape[0] > 1 else -x,
-        lambda x: x.repeat(1, 2) if x.shape[0] == 1 else -x,
-        lambda x: x if x.shape[0] % 4 else -x,
-        lambda x: x if x.shape[0] in (8, 16) else -x,
-        lambda x: x if x.shape == (4, 4) else -x,
-        lambda x: x[:4],
-        lambda x: x / len(x),
-        lambda x: x.squeeze(0).softmax(0),
-        lambda x: x.squeeze().sum(0),
-        lambda x: x.clamp(max=5) if x.shape[0] == 1 else x * 1,
-        lambda x: x * (2 if x.shape[0] == 1 else 3),
-    ],
-    ids=[
-        "a bound",
-        "one row",
-        "a shape for one row",
-        "a multiple",
-        "some sizes",
-        "a whole shape",
-        "a slice",
-        "len",
-        "along a squeezed axis",
-        "a squeezed sum",
-        "a step that the example does not show",
-        "a constant for one row",
-    ],
-)
-def test_a_model_that_tests_the_size_keeps_the_examples(paddle, function):
+TESTED, CONSTANT, ONE_ROW = "depends on it", "by len(x)", "a single row"
+FIXING = {
+    "a bound": (lambda x: x if x.shape[0] < 5 else -x, TESTED),
+    "a multiple": (lambda x: x if x.shape[0] % 4 else -x, TESTED),
+    "some sizes": (lambda x: x if x.shape[0] in (8, 16) else -x, TESTED),
+    "a whole shape": (lambda x: x if x.shape == (4, 4) else -x, TESTED),
+    "a slice": (lambda x: x[:4], TESTED),
+    "len": (lambda x: x / len(x), CONSTANT),
+    "a constant shape": (lambda x: x + torch.ones(2, 4), CONSTANT),
+    "one row": (lambda x: x if x.shape[0] > 1 else -x, ONE_ROW),
+    "a shape for one row": (lambda x: x.repeat(1, 2) if x.shape[0] == 1 else -x, ONE_ROW),
+    "a constant for one row": (lambda x: x * (2 if x.shape[0] == 1 else 3), ONE_ROW),
+    "a step that the example does not show": (lambda x: x.clamp(max=5) if x.shape[0] == 1 else x * 1, ONE_ROW),
+    "along a squeezed axis": (lambda x: x.squeeze(0).softmax(0), ONE_ROW),
+    "a squeezed sum": (lambda x: x.squeeze().sum(0), ONE_ROW),
+}
+
+
+@pytest.mark.parametrize("case", FIXING)
+def test_a_model_that_tests_the_size_keeps_the_examples(paddle, case):
+    function, reason = FIXING[case]
     original, batch_size, _ = ported(Function(function), torch.rand(2, 4))
     assert batch_size == 2
-    assert original.why_fixed.startswith("the model ")
+    assert reason in original.why_fixed
 
 
 @pytest.mark.parametrize(
@@ -67,10 +56,11 @@ def test_a_model_that_tests_the_size_keeps_the_examples(paddle, function):
     [
         (lambda x: x.sum(1, keepdim=True).squeeze(), (1, 4, 7)),
         (lambda x: x[:, :, None].squeeze().softmax(-1), (1, 4)),
+        (lambda x: x.sum().squeeze(0), (1, 4)),
         (needs_two_rows, (4, 7)),
         (lambda x: x if x.numel() < 2**31 else -x, (1, 7)),
     ],
-    ids=["squeeze", "along another axis", "no single row", "a bound beyond every size"],
+    ids=["squeeze", "along another axis", "of a number", "no single row", "a bound beyond every size"],
 )
 def test_it_stays_open_where_no_value_differs(paddle, function, sizes):
     original, batch_size, export = ported(Function(function), torch.rand(2, 4))
@@ -91,8 +81,9 @@ def checks_that_both_are_as_long(x, y):
         (checks_that_both_are_as_long, -1),
         (lambda x, y: x @ y.T if x.shape[0] == y.shape[0] else -x @ y.T, 2),
         (lambda x, y: x @ y.T if x.shape[0] > y.shape[0] else -x @ y.T, 2),
+        (lambda x, y: needs_two_rows(x) @ needs_two_rows(y).T * (1 if x.shape[0] == y.shape[0] else -1), 2),
     ],
-    ids=["a check", "a branch on equality", "a branch on order"],
+    ids=["a check", "a branch on equality", "a branch on order", "a branch behind a refusal"],
 )
 def test_a_comparison_of_two_inputs_sizes_leaves_it_open_only_as_a_check(paddle, function, expected):
     class Pair(torch.nn.Module):

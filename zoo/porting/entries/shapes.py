@@ -28,7 +28,7 @@ def squeezed_axes(shape: Sequence[Any], axes: Any = None) -> list[int]:
         axes = range(len(shape))
     elif isinstance(axes, int):
         axes = [axes]
-    return [axis for axis in axes if isinstance(shape[axis], int) and shape[axis] == 1]
+    return [axis for axis in axes if len(shape) and isinstance(shape[axis], int) and shape[axis] == 1]
 
 
 def squeeze(n: Value, x: Value, axes: Any = None) -> str:
