@@ -86,6 +86,17 @@ def test_linear_layers_of_a_fixed_batch_size(worker, paddle, tmp_path):
     assert 1e-3 < error_on_new_samples(tmp_path / "float", tmp_path / "int8", (32,)) < TOLERANCE
 
 
+def test_a_segmenter_that_ends_in_argmax(worker, paddle, tmp_path):
+    class Segmenter(paddle.nn.Conv2D):
+        def forward(self, x):
+            return super().forward(x).argmax(1)
+
+    paddle.seed(0)
+    save_export(Segmenter(16, 19, 3), tmp_path / "float", [-1, 16, 16, 16])
+    (summary,) = worker.call(quantise, tmp_path / "float", noise(0, (16, 16, 16)), False, tmp_path / "int8")
+    assert "INT8 runs 1 of 1 layers" in summary
+
+
 def test_a_model_with_nothing_to_quantise_is_refused(worker, paddle, tmp_path):
     save_export(paddle.nn.BatchNorm2D(3), tmp_path / "float", [-1, 3, 4, 4])
     with pytest.raises(ZooError, match="and the model has none"):

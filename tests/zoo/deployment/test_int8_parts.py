@@ -92,12 +92,16 @@ def test_the_error_is_that_of_the_worst_output():
         ([0] * 49 + [1] + [1] * 50, [0] * 50 + [1] * 50, 1 / 50),
         ([0] * 49 + [18] + [1] * 50, [0] * 50 + [1] * 50, 1 / 50),
         ([0] * 100, [0] * 97 + [1] * 3, 1),
-        ([1, 201], [0, 200], 1 / 100),
+        ([0] * 50 + [12] * 50, [0] * 50 + [12] * 25 + [13] * 25, 1 / 2),
     ],
-    ids=["a label", "a label with a far number", "a small foreground that is lost", "grey levels"],
+    ids=["a label", "a label with a far number", "a small foreground that is lost", "a class lost to its neighbour"],
 )
-def test_the_error_of_whole_numbers(ours, theirs, error):
-    assert relative_error([[np.array(ours)]], [[np.array(theirs)]]) == pytest.approx(error)
+def test_the_error_of_labels(ours, theirs, error):
+    assert relative_error([[np.array(ours)]], [[np.array(theirs)]], has_labels=True) == pytest.approx(error)
+
+
+def test_grey_levels_are_quantities():
+    assert relative_error([[np.array([1, 201])]], [[np.array([0, 200])]]) == pytest.approx(1 / 100)
 
 
 def choose_among(errors_and_work):
