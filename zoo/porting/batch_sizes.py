@@ -108,9 +108,10 @@ def _tests_the_size(program: Any, batch: Batch) -> bool:
 
 
 def _needs_equal_sizes(batch: Batch) -> bool:
-    """Whether the model raises if any one input has a row more. Then a comparison of their sizes is only a check."""
+    """Then a comparison of the inputs' sizes is only a check. A single row is tried too, since it may broadcast."""
     one_more = [0, *range(len(batch.inputs[batch.places[0]]))]
-    return all(batch.outputs_for(batch.pick(one_more, [place])) is None for place in batch.places)
+    unequal = (batch.pick(rows, [place]) for place in batch.places for rows in (one_more, [0]))
+    return all(batch.outputs_for(inputs) is None for inputs in unequal)
 
 
 def _bounds_the_size(program: Any) -> bool:

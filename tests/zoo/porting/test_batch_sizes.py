@@ -82,8 +82,15 @@ def checks_that_both_are_as_long(x, y):
         (lambda x, y: x @ y.T if x.shape[0] == y.shape[0] else -x @ y.T, 2),
         (lambda x, y: x @ y.T if x.shape[0] > y.shape[0] else -x @ y.T, 2),
         (lambda x, y: needs_two_rows(x) @ needs_two_rows(y).T * (1 if x.shape[0] == y.shape[0] else -1), 2),
+        (lambda x, y: x + y if x.shape[0] == y.shape[0] else x - y, 2),
     ],
-    ids=["a check", "a branch on equality", "a branch on order", "a branch behind a refusal"],
+    ids=[
+        "a check",
+        "a branch on equality",
+        "a branch on order",
+        "a branch behind a refusal",
+        "a branch that broadcasts",
+    ],
 )
 def test_a_comparison_of_two_inputs_sizes_leaves_it_open_only_as_a_check(paddle, function, expected):
     class Pair(torch.nn.Module):
