@@ -21,11 +21,12 @@ def fault_of_bfloat16(card: Card, program: Path, config: Config) -> str | None:
     """
     if not import_paddle().base.core.supports_bfloat16():
         return None
-    fault = _load_fault(program, config)
-    return fault if fault and not _load_fault(program, with_precision(config, "float32", card)) else None
+    fault = load_fault(program, config)
+    return fault if fault and not load_fault(program, with_precision(config, "float32", card)) else None
 
 
-def _load_fault(program: Path, config: Config) -> str | None:
+def load_fault(program: Path, config: Config) -> str | None:
+    """Why the backend would not load it."""
     try:
         with Worker() as worker:
             worker.call(_load, program, config)

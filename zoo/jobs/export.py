@@ -20,7 +20,7 @@ from zoo.deployment.ensemble import ensemble_name
 from zoo.deployment.installing import check_installable, install
 from zoo.deployment.interface import check_same_interface
 from zoo.deployment.precision_settings import Config, device_in, fits, precision_in, turns_onednn_off, with_precision
-from zoo.deployment.rehearsal import fault_of_bfloat16
+from zoo.deployment.rehearsal import fault_of_bfloat16, load_fault
 from zoo.deployment.repository import Exported, export_weights, model_config, placed
 from zoo.models.sources import source_of
 from zoo.runtime.inputs import with_inputs
@@ -207,7 +207,7 @@ class _Exporter:
                 self.notes.append(f"an export does not check the accuracy of {precision}")
             if not precision == precision_in(config) == "float32":  # to spell that out would drop its comments
                 config = with_precision(config, precision, self.card)
-            if precision == "bfloat16" and (fault := fault_of_bfloat16(self.card, program, config)):
+            if precision == "bfloat16" and (fault := load_fault(program, config)):
                 raise ZooError(f"{self.card.name} does not load in bfloat16, so nothing was exported: {fault}")
             return install(self.card, program, config, self.repository, ensemble=self.ensemble)
 

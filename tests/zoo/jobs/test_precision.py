@@ -168,11 +168,14 @@ def test_a_program_that_does_not_load_in_bfloat16_is_never_served_in_it(paddle):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("_bfloat16")
 def test_a_fault_that_is_not_bfloat16s_does_not_take_it_away(tiny):
     zoo.export(tiny, "models", device="cpu", ensemble=False)
     parameters = {"precision": {"string_value": "bfloat16"}, "threads": {"string_value": "many"}}
     write_config(MODEL, read_config(MODEL) | {"parameters": parameters})
     assert zoo.export(tiny, "models", ensemble=False).precision == "bfloat16"
+    with pytest.raises(ZooError, match=r"nothing was exported: .*threads"):
+        zoo.export(tiny, "models", precision="bfloat16", ensemble=False)
 
 
 def test_a_configuration_that_has_the_precision_keeps_its_comments(tiny):
