@@ -87,12 +87,13 @@ def test_linear_layers_of_a_fixed_batch_size(worker, paddle, tmp_path):
 
 
 def test_a_segmenter_that_ends_in_argmax(worker, paddle, tmp_path):
-    class Segmenter(paddle.nn.Conv2D):
+    class Argmax(paddle.nn.Layer):
         def forward(self, x):
-            return super().forward(x).argmax(1)
+            return x.argmax(1)
 
     paddle.seed(0)
-    save_export(Segmenter(16, 19, 3), tmp_path / "float", [-1, 16, 16, 16])
+    segmenter = paddle.nn.Sequential(paddle.nn.Conv2D(16, 19, 3), Argmax())
+    save_export(segmenter, tmp_path / "float", [-1, 16, 16, 16])
     (summary,) = worker.call(quantise, tmp_path / "float", noise(0, (16, 16, 16)), False, tmp_path / "int8")
     assert "INT8 runs 1 of 1 layers" in summary
 
